@@ -1,0 +1,1 @@
+"""Default values, installed as `unsr_plugin.configs`."""

@@ -1,0 +1,1 @@
+"""The edits that `unsr install` makes, installed as `unsr_plugin.registry_patches`."""

@@ -1,0 +1,1 @@
+"""The controller and the learner. They speak PyMARL's contract, and import no host."""

@@ -1,0 +1,178 @@
+"""The learner: Q-learning on Q_tot, with TD(lambda) targets and double Q."""
+
+from __future__ import annotations
+
+import copy
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Callable, Iterable, Iterator, Mapping, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from unsr_plugin import compat, threads
+from unsr_plugin.errors import UnsrError, unknown
+from unsr_plugin.learning.contract import Batch, Logger
+from unsr_plugin.learning.controller import Controller
+from unsr_plugin.learning.episodes import Episodes
+from unsr_plugin.learning.targets import td_lambda
+from unsr_plugin.models import mixers
+from unsr_plugin.models.agent import AgentOutput, Percept
+from unsr_plugin.settings import LearnerSettings
+
+T = TypeVar("T")
+
+METRICS = ("loss_td", "td_error_abs", "q_taken_mean", "target_mean", "grad_norm")
+CHUNK_SLOTS = 2**17  # token slots that a CPU thread takes at once, so that they stay in cache
+
+
+@dataclass
+class Chunk:
+    """Some episodes of a minibatch, whose gradient is computed in one pass."""
+
+    episodes: Episodes
+    targets: Tensor | None = None
+
+
+class Learner:
+    def __init__(self, controller: Controller, logger: Logger, config: Mapping[str, Any]) -> None:
+        self.settings = settings = LearnerSettings.read(config)
+        self.layout, self.agent, self.logger = controller.layout, controller.agent, logger
+        if settings.mixer not in mixers.REGISTRY:
+            raise unknown("mixer", settings.mixer, mixers.REGISTRY)
+        sizes = {
+            "n_agents": self.layout.n_agents,
+            "n_actions": self.layout.n_actions,
+            "state_shape": self.layout.state_size,
+            "query_shape": self.agent.query_width,
+        }
+        args = SimpleNamespace(**{**config, **dict(settings), **sizes})
+        self.mixer = mixers.REGISTRY[settings.mixer](args)
+        self.online = nn.ModuleList([self.agent, self.mixer])
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.parameters = [p for p in self.online.parameters() if p.requires_grad]
+        self.optimiser = self._new_optimiser()
+        self.last_target_update = 0  # episodes
+        self.last_log = -settings.learner_log_interval  # steps
+        self._pool: ThreadPoolExecutor | None = None
+
+    def train(self, batch: Batch, t_env: int, episode_num: int) -> None:
+        settings = self.settings
+        workers = threads.take_from_torch() if self.agent.packs(batch["obs"].device) else 1
+        minibatches = Episodes.from_batch(batch).split(settings.minibatches)
+        first, *later = [self._chunks(minibatch) for minibatch in minibatches]
+        # All targets come from the weights as they are now. The first minibatch's can wait for
+        # its own forward pass, which double Q then reuses.
+        list(self._map(self._set_targets, [chunk for chunks in later for chunk in chunks]))
+        metrics = torch.stack([self._gradient_step(chunks) for chunks in [first, *later]]).mean(0)
+
+        if episode_num - self.last_target_update >= settings.target_update_interval:
+            self.target.load_state_dict(self.online.state_dict())
+            self.last_target_update = episode_num
+        if t_env - self.last_log >= settings.learner_log_interval:
+            for name, value in zip(METRICS, metrics):
+                self.logger.log_stat(name, float(value), t_env)
+            self.last_log = t_env
+        if self._pool is None and workers > 1:
+            # Only now, because the first update traces the blocks, which one thread must do alone.
+            self._pool = ThreadPoolExecutor(workers)
+
+    def _gradient_step(self, chunks: list[Chunk]) -> Tensor:
+        results = self._map(self._gradient, chunks)
+        gradient, sums = next(results)
+        for more_gradient, more_sums in results:  # in a fixed order, whatever the threads did
+            gradient, sums = gradient + more_gradient, sums + more_sums
+        steps, sums = sums[0], sums[1:]
+        gradient = gradient / steps
+        norm = gradient.norm()
+        if not math.isfinite(norm + sums[0]):
+            raise UnsrError(
+                "The loss or its gradient is not finite, so the weights were left as they were. "
+                "Check the env's observations and rewards, or lower lr."
+            )
+        gradient *= (self.settings.grad_norm_clip / (norm + 1e-6)).clamp(max=1)
+        sizes = [parameter.numel() for parameter in self.parameters]
+        for parameter, part in zip(self.parameters, gradient.split(sizes)):
+            parameter.grad = part.view_as(parameter)
+        self.optimiser.step()
+        return torch.cat([sums / steps, norm[None]])
+
+    @torch.enable_grad()
+    def _gradient(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
+        """The flat gradient of the summed loss; the count of steps and the sums of the metrics."""
+        episodes, percept = chunk.episodes, self._perceive(chunk.episodes)
+        online = self.agent(percept)
+        targets = self._targets(episodes, percept, online) if chunk.targets is None else chunk.targets
+        q_tot = self._q_tot(self.mixer, online, episodes.actions, episodes, percept)
+        q_tot = q_tot.masked_fill(~episodes.played, 0)
+        error = q_tot - targets
+        loss = 0.5 * error.square().sum()
+        gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        flat = [
+            (torch.zeros_like(parameter) if gradient is None else gradient).reshape(-1)
+            for parameter, gradient in zip(self.parameters, gradients)
+        ]
+        sums = [episodes.played.sum(), loss, error.abs().sum(), q_tot.sum(), targets.sum()]
+        return torch.cat(flat), torch.stack([value.float() for value in sums]).detach()
+
+    @torch.no_grad()
+    def _set_targets(self, chunk: Chunk) -> None:
+        percept = self._perceive(chunk.episodes)
+        online = self.agent(percept, query=False) if self.settings.double_q else None
+        chunk.targets = self._targets(chunk.episodes, percept, online)
+
+    @torch.no_grad()
+    def _targets(self, episodes: Episodes, percept: Percept, online: AgentOutput | None) -> Tensor:
+        target_agent, target_mixer = self.target
+        target = target_agent(percept)
+        chooser = online if online and self.settings.double_q else target
+        best = chooser.q.masked_fill(episodes.available == 0, -torch.inf).max(-1).indices
+        value = self._q_tot(target_mixer, target, best, episodes, percept)
+        gamma, lam = self.settings.gamma, self.settings.td_lambda
+        return td_lambda(episodes.reward, episodes.terminated, episodes.played, value, gamma, lam)
+
+    @staticmethod
+    def _q_tot(
+        mixer: nn.Module, output: AgentOutput, actions: Tensor, episodes: Episodes, percept: Percept
+    ) -> Tensor:
+        qs = output.q.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+        return mixer(qs, episodes.state.contiguous(), output.query, percept.active).squeeze(-1)
+
+    def _perceive(self, episodes: Episodes) -> Percept:
+        return self.agent.perceive(episodes.obs, episodes.last_actions, episodes.needs_value)
+
+    def _chunks(self, minibatch: Episodes) -> list[Chunk]:
+        """The cut depends on the batch alone, so the number of threads cannot change a result."""
+        if not self.agent.packs(minibatch.obs.device):
+            return [Chunk(minibatch)]
+        slots = minibatch.actions.numel() * self.layout.n_slots
+        count = 2 ** max(1, math.ceil(math.log2(slots / CHUNK_SLOTS)))
+        return [Chunk(part.trimmed()) for part in minibatch.split(count)]
+
+    def _map(self, work: Callable[[Chunk], T], chunks: Iterable[Chunk]) -> Iterator[T]:
+        return self._pool.map(work, chunks) if self._pool else map(work, chunks)
+
+    def _new_optimiser(self) -> torch.optim.Optimizer:
+        s = self.settings
+        if s.optimizer == "adam":
+            return torch.optim.Adam(self.parameters, s.lr, foreach=True)
+        return torch.optim.RMSprop(self.parameters, s.lr, s.optim_alpha, s.optim_eps, foreach=True)
+
+    def cuda(self) -> None:
+        self.online.cuda()
+        self.target.cuda()
+
+    def save_models(self, path: str) -> None:
+        torch.save(self.agent.state_dict(), Path(path, "agent.th"))
+        torch.save(self.mixer.state_dict(), Path(path, "mixer.th"))
+        torch.save(self.optimiser.state_dict(), Path(path, "opt.th"))
+
+    def load_models(self, path: str) -> None:
+        self.agent.load_state_dict(compat.load(Path(path, "agent.th")))
+        self.mixer.load_state_dict(compat.load(Path(path, "mixer.th")))
+        self.target.load_state_dict(self.online.state_dict())
+        moments = compat.load(Path(path, "opt.th"))["state"]
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})

@@ -1,0 +1,51 @@
+"""The GPU's arrangement: every slot of every agent, with static shapes and a mask."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from unsr_plugin.layout import Segment
+from unsr_plugin.models.backends.stepping import replayed, unrolled
+
+# Autograd keeps some 20 values for each value of a token, with two blocks. Past this many token
+# values in a pass (about 2.5 GB kept), steps are recomputed instead.
+KEEP_LIMIT = 2**25
+
+
+class DenseTokens:
+    """`Tokens` as [time, batch, agents, slots, width], and views without the slots."""
+
+    def __init__(
+        self,
+        entities: tuple[Segment, ...],
+        obs: Tensor,
+        own: Tensor,
+        active: Tensor,
+        mask_unseen: bool,
+    ) -> None:
+        rows = [obs[..., s.offset : s.stop].unflatten(-1, (s.count, s.width)) for s in entities]
+        self.features = [own.unsqueeze(-2), *rows]
+        self._active = active.unsqueeze(-1)
+        always = active.new_ones((*active.shape, 2))
+        visible = torch.cat([always, *((row != 0).any(-1) for row in rows)], -1)
+        self._visible = visible if mask_unseen else torch.ones_like(visible)
+
+    def recur(
+        self, blocks: nn.ModuleList, embedded: Sequence[Tensor], memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        x = torch.cat(list(embedded), -2).flatten(1, 2)
+        mask = torch.zeros_like(self._visible, dtype=x.dtype)
+        mask = mask.masked_fill_(~self._visible, -torch.inf).flatten(1, 2)[:, :, None, None]
+        run = replayed if x.is_cuda or x.numel() > KEEP_LIMIT else unrolled
+        f, last = run(blocks, x, mask, self._active.flatten(1, 2), memory.flatten(0, 1))
+        f = f.view(*self._visible.shape, -1) * self._visible.unsqueeze(-1)
+        return f, last.view(memory.shape)
+
+    def flat_linear(self, f: Tensor, layer: nn.Linear) -> Tensor:
+        return layer(f.flatten(-2))
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values * self._active
