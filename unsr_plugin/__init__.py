@@ -1,3 +1,20 @@
 """UNSR: unit-wise attentive state representation for cooperative multi-agent RL."""
 
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from unsr_plugin.learning.policy import load_policy as load_policy
+
 __version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without torch.
+_PUBLIC = {"load_policy": "unsr_plugin.learning.policy"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)

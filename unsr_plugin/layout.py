@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Iterable, Literal
+from typing import Any, Iterable, Literal, Mapping
 
 from unsr_plugin.errors import UnsrError
 
@@ -73,6 +73,14 @@ class EntityLayout:
     def n_slots(self) -> int:
         """The most tokens that an agent can have: memory, self and every entity."""
         return 2 + sum(segment.count for segment in self.entities)
+
+    @classmethod
+    def of_env(
+        cls, info: Mapping[str, Any], segments: tuple[Segment, ...], **rules: Any
+    ) -> EntityLayout:
+        """`info` is what an env's `get_env_info()` returns."""
+        sizes = (int(info[key]) for key in ("obs_shape", "state_shape", "n_agents", "n_actions"))
+        return cls(segments, *sizes, **rules)  # type: ignore[arg-type]
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> EntityLayout:

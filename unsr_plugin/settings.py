@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Literal, Mapping, Optional
+from typing import Any, ClassVar, Dict, Literal, Mapping, Optional, Tuple
 
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -33,7 +33,7 @@ class _Checked(pydantic.BaseModel):
 
 
 class AgentSettings(_Checked):
-    agent: Literal["transformer"]
+    encoder: Literal["transformer"]
     token_dim: PositiveInt
     attention_heads: PositiveInt
     mlp_dim: PositiveInt
@@ -76,6 +76,8 @@ class LearnerSettings(AgentSettings):
 
 class Settings(LearnerSettings):
     """All that a run reads."""
+
+    FREE_FORM: ClassVar[Tuple[str, ...]] = ()
 
     name: str
     mac: Literal["unsr_agent"]
@@ -131,3 +133,17 @@ class Settings(LearnerSettings):
         if (self.evaluate or self.save_replay) and not self.checkpoint_path:
             raise ValueError("evaluate and save_replay play a saved policy: set checkpoint_path.")
         return self
+
+    @property
+    def map_name(self) -> str:
+        return str(self.env_args.get("map_name", self.env))
+
+    def without_effect(self) -> dict[str, str]:
+        """The keys that these settings make idle, a host's among them, each with the reason."""
+        rules = [
+            (True, "with unsr_learner", "agent critic_lr run test_greedy rnn_hidden_dim"),
+            (self.optimizer != "rmsprop", "unless optimizer=rmsprop", "optim_alpha optim_eps"),
+            (not self.checkpoint_path, "without checkpoint_path", "load_step"),
+            (True, "since the env takes the run's seed", "env_args.seed"),
+        ]
+        return {key: reason for idle, reason, keys in rules if idle for key in keys.split()}

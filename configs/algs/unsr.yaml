@@ -4,7 +4,7 @@ mac: unsr_agent
 learner: unsr_learner
 
 # Agent
-agent: transformer
+encoder: transformer
 token_dim: 32
 attention_heads: 2
 mlp_dim: 64

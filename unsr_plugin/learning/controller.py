@@ -20,7 +20,9 @@ ALL = slice(None)
 class Controller:
     """PyMARL's "MAC". Change the weights between episodes only: a CPU reads them once for each."""
 
-    def __init__(self, layout: EntityLayout, settings: AgentSettings, selector: Selector) -> None:
+    def __init__(
+        self, layout: EntityLayout, settings: AgentSettings, selector: Selector | None = None
+    ) -> None:
         self.layout, self.action_selector = layout, selector
         self.agent = TransformerAgent(layout, settings)
         self.init_hidden(0)
@@ -52,6 +54,7 @@ class Controller:
         test_mode: bool = False,
     ) -> Tensor:
         """Actions for the envs in `bs`. The memory advances in all envs."""
+        assert self.action_selector is not None, "this controller was built without a selector"
         q, available = self.forward(batch, t_ep), batch["avail_actions"][:, t_ep]
         if isinstance(bs, slice) or list(bs) != list(range(len(q))):
             q, available = q[bs], available[bs]

@@ -13,8 +13,9 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, TypeVar
 import torch
 from torch import Tensor, nn
 
-from unsr_plugin import compat, threads
+from unsr_plugin import threads
 from unsr_plugin.errors import UnsrError, unknown
+from unsr_plugin.learning import checkpoints
 from unsr_plugin.learning.contract import Batch, Logger
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.episodes import Episodes
@@ -49,7 +50,8 @@ class Learner:
             "state_shape": self.layout.state_size,
             "query_shape": self.agent.query_width,
         }
-        args = SimpleNamespace(**{**config, **dict(settings), **sizes})
+        self.config = {**config, **dict(settings)}
+        args = SimpleNamespace(**{**self.config, **sizes})
         self.mixer = mixers.REGISTRY[settings.mixer](args)
         self.online = nn.ModuleList([self.agent, self.mixer])
         self.target = copy.deepcopy(self.online).requires_grad_(False)
@@ -69,7 +71,8 @@ class Learner:
         list(self._map(self._set_targets, [chunk for chunks in later for chunk in chunks]))
         metrics = torch.stack([self._gradient_step(chunks) for chunks in [first, *later]]).mean(0)
 
-        if episode_num - self.last_target_update >= settings.target_update_interval:
+        # A host that resumes on its own counts episodes from zero again.
+        if not 0 <= episode_num - self.last_target_update < settings.target_update_interval:
             self.target.load_state_dict(self.online.state_dict())
             self.last_target_update = episode_num
         if t_env - self.last_log >= settings.learner_log_interval:
@@ -81,6 +84,10 @@ class Learner:
             self._pool = ThreadPoolExecutor(workers)
 
     def _gradient_step(self, chunks: list[Chunk]) -> Tensor:
+        # Torch makes a weight's autograd node on first use, and two threads that do so at once can
+        # deadlock on the GIL. These views make the nodes beforehand, and keep them alive.
+        with torch.enable_grad():
+            _nodes = [p.view_as(p) for p in self.parameters] if self._pool else None
         results = self._map(self._gradient, chunks)
         gradient, sums = next(results)
         for more_gradient, more_sums in results:  # in a fixed order, whatever the threads did
@@ -166,13 +173,23 @@ class Learner:
         self.target.cuda()
 
     def save_models(self, path: str) -> None:
-        torch.save(self.agent.state_dict(), Path(path, "agent.th"))
-        torch.save(self.mixer.state_dict(), Path(path, "mixer.th"))
-        torch.save(self.optimiser.state_dict(), Path(path, "opt.th"))
+        counters = {"last_target_update": self.last_target_update, "last_log": self.last_log}
+        states = {
+            "agent": self.agent.state_dict(),
+            "mixer": self.mixer.state_dict(),
+            "opt": self.optimiser.state_dict(),
+            "learner": {"target": self.target.state_dict(), **counters},
+        }
+        checkpoints.write(Path(path), states, self.config, self.layout)
 
     def load_models(self, path: str) -> None:
-        self.agent.load_state_dict(compat.load(Path(path, "agent.th")))
-        self.mixer.load_state_dict(compat.load(Path(path, "mixer.th")))
-        self.target.load_state_dict(self.online.state_dict())
-        moments = compat.load(Path(path, "opt.th"))["state"]
+        """Restore the networks, their targets and the optimiser's moments, but not its settings."""
+        saved = checkpoints.Checkpoint(Path(path))
+        saved.check_layout(self.layout)
+        saved.load_into(self.agent, "agent")
+        saved.load_into(self.mixer, "mixer")
+        state = saved.read("learner")
+        self.target.load_state_dict(state["target"])
+        self.last_target_update, self.last_log = state["last_target_update"], state["last_log"]
+        moments = saved.read("opt")["state"]
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})

@@ -1,0 +1,3 @@
+from unsr_plugin.cli import main
+
+main(prog_name="unsr")

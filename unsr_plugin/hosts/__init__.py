@@ -1,0 +1,1 @@
+"""The only code that knows a host: installing into one, and running inside it."""

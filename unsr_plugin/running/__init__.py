@@ -1,0 +1,1 @@
+"""What a run needs around its loop, whether that is a host's or ours."""

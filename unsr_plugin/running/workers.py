@@ -1,0 +1,197 @@
+"""Keeps watch over envs, in worker processes or not."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import random
+import re
+import signal
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Callable, TypeVar
+
+import numpy as np
+import psutil
+import torch
+
+from unsr_plugin.envs import smac
+from unsr_plugin.errors import UnsrError
+from unsr_plugin.running.signals import STOP_SIGNALS
+
+T = TypeVar("T")
+
+_CLOSED = "closed"
+
+
+def _number(process: multiprocessing.process.BaseProcess) -> int:
+    """multiprocessing numbers processes as they are made: "Process-3", or "Process-1:3"."""
+    return int(re.findall(r"\d+", process.name)[-1])
+
+
+class Workers:
+    """A roll of the env workers: one file for each, holding the cause if it failed.
+
+    The runners that start the workers are not ours to change, so the envs sign in themselves.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._parent = folder, os.getpid()
+        self._first = _number(multiprocessing.Process()) + 1
+        self._local: list[Any] = []
+
+    def make_env(self, factory: Callable[..., Any], /, **env_args: Any) -> Any:
+        if os.getpid() == self._parent:
+            self._local.append(WatchedEnv(factory, env_args, None))
+            return self._local[-1]
+        os.setpgid(0, 0)  # the game joins this group, so it can be ended even if the worker is gone
+        for number in (*STOP_SIGNALS, signal.SIGCHLD):
+            if callable(signal.getsignal(number)):  # the parent's handler, through fork
+                signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=_follow_parent, daemon=True).start()
+        entropy = [env_args["seed"], _number(multiprocessing.current_process()) - self._first]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
+        seed_everything(seed)
+        torch.set_num_threads(1)
+        entry = self.folder / str(os.getpid())
+        entry.touch()
+        return WatchedEnv(factory, {**env_args, "seed": seed}, entry)
+
+    def failure(self) -> UnsrError | None:
+        for entry in self.folder.iterdir():
+            if not _alive(int(entry.name)):
+                cause = entry.read_text() or "It was killed, perhaps for lack of memory."
+                if cause != _CLOSED:
+                    return UnsrError(f"An env worker (process {entry.name}) ended. {cause}")
+        return None
+
+    def stop(self) -> None:
+        for env in self._local:
+            with suppress(Exception):  # it may be closed already, or be what failed
+                env.close()
+        for entry in self.folder.iterdir():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(int(entry.name), signal.SIGKILL)
+
+    def wait_for_closing(self, seconds: float) -> None:
+        """Let workers that were told to close shut their games down properly."""
+        for process in multiprocessing.active_children():
+            if (self.folder / str(process.pid)).exists():
+                process.join(seconds)
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+def in_child(work: Callable[[], T]) -> T:
+    """Look at an env in a child process.
+
+    Its libraries may start threads, as JAX does, and workers forked after that would hang.
+    """
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe(duplex=False)
+
+    def answer() -> None:
+        try:
+            theirs.send(work())
+        except UnsrError as error:
+            theirs.send(error)
+
+    child = context.Process(target=answer)
+    child.start()
+    theirs.close()
+    try:
+        result = ours.recv()
+    except EOFError:
+        raise UnsrError("The env could not be built: its error is above.") from None
+    finally:
+        child.join()
+    if isinstance(result, UnsrError):
+        raise result
+    return result
+
+
+def _alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _follow_parent() -> None:
+    parent = multiprocessing.parent_process()
+    if parent:
+        parent.join()
+        os.killpg(0, signal.SIGKILL)
+
+
+class WatchedEnv:
+    """Reports a worker's exception, and turns a crash of the game into a truncation."""
+
+    def __init__(
+        self, factory: Callable[..., Any], env_args: dict[str, Any], entry: Path | None
+    ) -> None:
+        self._entry = entry
+        self._seen: dict[str, Any] = {}
+        self._crashed = False
+        self._env = self._call(factory, **env_args)
+
+    def _call(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(*args, **kwargs)
+        except Exception as error:
+            if self._entry:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                where = f"{Path(place.filename).name}, line {place.lineno}"
+                self._entry.write_text(f"{type(error).__name__} ({where}): {error}")
+            raise
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._env, name)
+        if not callable(value):
+            return value
+        return lambda *args, **kwargs: self._call(value, *args, **kwargs)
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        self._crashed = False
+        return self._call(self._env.reset, *args, **kwargs)
+
+    def step(self, actions: Any) -> Any:
+        restarts = smac.restarts(self._env)
+        result = self._call(self._env.step, actions)
+        if smac.restarts(self._env) == restarts:
+            return result
+        # SMAC reports a crash as a plain ending, which would be learnt as a defeat. Bootstrap
+        # instead, and from the last state that was really seen.
+        self._crashed = True
+        return (*result[:-1], {"episode_limit": True, "game_crashed": True})
+
+    def _look(self, name: str) -> Any:
+        if not self._crashed:
+            self._seen[name] = self._call(getattr(self._env, name))
+        return self._seen[name]
+
+    def get_obs(self) -> Any:
+        return self._look("get_obs")
+
+    def get_state(self) -> Any:
+        return self._look("get_state")
+
+    def get_avail_actions(self) -> Any:
+        return self._look("get_avail_actions")
+
+    def get_stats(self) -> Any:
+        try:
+            return self._env.get_stats()
+        except ZeroDivisionError:  # SMAC's win rate, when a crash ended its only episode
+            return {}
+
+    def close(self) -> None:
+        if self._entry:
+            self._entry.write_text(_CLOSED)
+        self._env.close()

@@ -1,0 +1,1 @@
+"""The small loop behind `unsr train` and `unsr evaluate`, which needs no host."""

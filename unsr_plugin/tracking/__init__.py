@@ -1,0 +1,1 @@
+"""The record of a run: sacred's files, and their copy in MongoDB."""
