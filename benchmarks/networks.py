@@ -65,14 +65,16 @@ def peer(name: str, layout: EntityLayout, checkout: Path, device: str) -> tuple:
         state_shape=layout.state_size,
         obs_component=[move.width, *((s.count, s.width) for s in (enemies, allies)), own.width],
         output_normal_actions=workloads.UNTARGETED,
-        map_type="MMM" if own.width == 4 and layout.n_agents == 10 else "other",
+        map_type="other" if layout.targets.healer_column is None else "MMM",
         use_cuda=device == "cuda",
         device=device,
     )
     args = SimpleNamespace(**config)
     scheme = {"obs": {"vshape": layout.obs_size}, "actions_onehot": {"vshape": (layout.n_actions,)}}
     controller = import_module("controllers").REGISTRY[args.mac](scheme, {}, args)
-    return controller, import_module("learners").REGISTRY[args.learner](controller, scheme, QUIET, args)
+    return controller, import_module("learners").REGISTRY[args.learner](
+        controller, scheme, QUIET, args
+    )
 
 
 def median_seconds(work: Callable[[int], Any], repeats: int) -> float:

@@ -33,7 +33,9 @@ def choose(env: Any, agent: int, available: np.ndarray, rng: np.random.Generator
 
 def play(env: Any, rng: np.random.Generator) -> dict[str, list]:
     obs, _ = env.reset()
-    episode: dict[str, list] = {k: [] for k in ("obs", "state", "avail_actions", "actions", "reward")}
+    episode: dict[str, list] = {
+        k: [] for k in ("obs", "state", "avail_actions", "actions", "reward")
+    }
     done = False
     while True:
         available = np.array(env.get_avail_actions())

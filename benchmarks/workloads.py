@@ -55,7 +55,7 @@ class Battles:
         return Batch({key: torch.from_numpy(value).to(device) for key, value in columns.items()})
 
 
-def _layout(arrays: dict[str, np.ndarray]) -> EntityLayout:
+def _layout(arrays: dict[str, np.ndarray], healers: bool) -> EntityLayout:
     enemies, enemy_width, ally_width = arrays["sizes"].tolist()
     agents, obs_size = arrays["obs"].shape[2:]
     own = obs_size - MOVES - enemies * enemy_width - (agents - 1) * ally_width
@@ -65,7 +65,8 @@ def _layout(arrays: dict[str, np.ndarray]) -> EntityLayout:
         "n_agents": agents,
         "n_actions": arrays["avail_actions"].shape[-1],
     }
-    return smac_layout(info, MOVES, (enemies, enemy_width), (agents - 1, ally_width), own)
+    sizes = (MOVES, (enemies, enemy_width), (agents - 1, ally_width), own)
+    return smac_layout(info, *sizes, healer_feature=own - 1 if healers else None)
 
 
 def load(name: str) -> Battles:
@@ -85,4 +86,4 @@ def load(name: str) -> Battles:
         }
     else:
         arrays = dict(np.load(EPISODES / f"smaclite_{name}.npz"))
-    return Battles(_layout(arrays), arrays)
+    return Battles(_layout(arrays, healers=name.startswith("MMM")), arrays)

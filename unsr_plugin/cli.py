@@ -138,7 +138,9 @@ def uninstall(checkout: Path) -> None:
 
 @main.command()
 @click.argument("checkout", type=PATH, required=False)
-@click.option("--play", metavar="MAP", help="Also play one episode of this map and make one update.")
+@click.option(
+    "--play", metavar="MAP", help="Also play one episode of this map and make one update."
+)
 @env_option(default="sc2", show_default=True)
 def doctor(checkout: Path | None, play: str | None, env_config: str) -> None:
     """Check the host, the packages, the game, the database and the device."""

@@ -20,10 +20,12 @@ Folder = Literal["algs", "envs"]
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+        seen: dict[str, Any] = {}
+        for key, value in node.value:
+            meaning = self.construct_object(value, deep=True)
+            if seen.setdefault(str(key.value), meaning) not in (meaning,):
+                problem = f"{key.value} is set again, to another value"
+                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
         return super().construct_mapping(node, deep)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Iterable, Literal, Mapping
 
-from unsr_plugin.errors import UnsrError
+from unsr_plugin.errors import UnsrError, unknown
 
 Kind = Literal["self", "ally", "other"]
 
@@ -36,6 +36,18 @@ def end_to_end(parts: Iterable[tuple[str, Kind, int, int]]) -> tuple[Segment, ..
 
 
 @dataclass(frozen=True)
+class Targets:
+    """Action `first_action` + j is aimed at row j of `segment`.
+
+    An agent with a non-zero value in its observation's `healer_column` aims it at agent j instead.
+    """
+
+    first_action: int
+    segment: str
+    healer_column: int | None = None
+
+
+@dataclass(frozen=True)
 class EntityLayout:
     """An env's sizes, and how its observation is cut into tokens.
 
@@ -47,8 +59,9 @@ class EntityLayout:
     state_size: int
     n_agents: int
     n_actions: int
-    # Names of segments that are all zeros just when the agent is dead. None: nobody dies.
-    life_signs: tuple[str, ...] = ()
+    life_signs: tuple[str, ...] = ()  # segments that are all zeros just when the agent is dead
+    targets: Targets | None = None
+    state_width_per_agent: int | None = None  # if the state starts with one row for each agent
 
     def __post_init__(self) -> None:
         total = sum(segment.count * segment.width for segment in self.segments)
@@ -69,6 +82,21 @@ class EntityLayout:
     def own(self) -> tuple[Segment, ...]:
         return tuple(segment for segment in self.segments if segment.kind == "self")
 
+    @property
+    def own_width(self) -> int:
+        return sum(segment.stop - segment.offset for segment in self.own)
+
+    @property
+    def n_targeted(self) -> int:
+        return self.n_actions - self.targets.first_action if self.targets else 0
+
+    def kind_of(self, name: str) -> int:
+        """A segment's position in `entities`."""
+        names = [segment.name for segment in self.entities]
+        if name not in names:
+            raise unknown("segment of entities", name, names)
+        return names.index(name)
+
     @cached_property
     def n_slots(self) -> int:
         """The most tokens that an agent can have: memory, self and every entity."""
@@ -76,14 +104,20 @@ class EntityLayout:
 
     @classmethod
     def of_env(
-        cls, info: Mapping[str, Any], segments: tuple[Segment, ...], **rules: Any
+        cls, info: Mapping[str, Any], segments: tuple[Segment, ...], *rules: Any
     ) -> EntityLayout:
-        """`info` is what an env's `get_env_info()` returns."""
-        sizes = (int(info[key]) for key in ("obs_shape", "state_shape", "n_agents", "n_actions"))
-        return cls(segments, *sizes, **rules)  # type: ignore[arg-type]
+        """`info` is what an env's `get_env_info()` returns; `rules` are the optional fields."""
+        obs, state = int(info["obs_shape"]), int(info["state_shape"])
+        return cls(segments, obs, state, int(info["n_agents"]), int(info["n_actions"]), *rules)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> EntityLayout:
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
         segments = tuple(Segment(**segment) for segment in fields["segments"])
-        return cls(**{**fields, "segments": segments, "life_signs": tuple(fields["life_signs"])})
+        targets = fields["targets"] and Targets(**fields["targets"])
+        nested = {
+            "segments": segments,
+            "life_signs": tuple(fields["life_signs"]),
+            "targets": targets,
+        }
+        return cls(**{**fields, **nested})

@@ -8,6 +8,7 @@ from typing import Any, Collection, Mapping
 import pydantic
 
 from unsr_plugin import config as configs
+from unsr_plugin import parts
 from unsr_plugin.errors import UnsrError, unknown
 from unsr_plugin.settings import Settings
 
@@ -70,12 +71,15 @@ def check(
     for key, reason in settings.without_effect().items():
         if key in typed:
             raise UnsrError(f"{key} would have no effect {reason}: leave it out.")
-    return {**config, **settings.model_dump()}
+    anchored = {key: parts.anchored(getattr(settings, key)) for key in parts.KEYS}
+    return {**config, **settings.model_dump(), **anchored}
 
 
 def resolve(algorithm: str, env: str, updates: Mapping[str, str]) -> dict[str, Any]:
     """The config of `unsr train`, with PyMARL's precedence: default, env, algorithm, updates."""
-    layers = configs.merge(configs.defaults(), configs.environment(env), configs.algorithm(algorithm))
+    layers = configs.merge(
+        configs.defaults(), configs.environment(env), configs.algorithm(algorithm)
+    )
     return check(apply_updates(layers, updates), updates)
 
 

@@ -8,7 +8,10 @@ import pydantic
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Annotated, Self
 
+from unsr_plugin import parts
 from unsr_plugin.errors import UnsrError
+
+OUR_MIXERS = ("unsr_mixer", "qmix", "vdn")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -33,7 +36,11 @@ class _Checked(pydantic.BaseModel):
 
 
 class AgentSettings(_Checked):
-    encoder: Literal["transformer"]
+    encoder: Literal["transformer", "gru"]
+    head: str
+    head_args: Dict[str, Any]
+    mixer_query: Literal["z", "obs", "memory", "entities"]
+    rnn_hidden_dim: PositiveInt
     token_dim: PositiveInt
     attention_heads: PositiveInt
     mlp_dim: PositiveInt
@@ -56,6 +63,7 @@ class AgentSettings(_Checked):
 
 class LearnerSettings(AgentSettings):
     mixer: str
+    mixer_args: Dict[str, Any]
     mixer_heads: PositiveInt
     mixing_embed_dim: PositiveInt
     hypernet_embed: PositiveInt
@@ -72,12 +80,13 @@ class LearnerSettings(AgentSettings):
     minibatches: PositiveInt
     target_update_interval: PositiveInt
     learner_log_interval: PositiveInt
+    init_from: str
 
 
 class Settings(LearnerSettings):
     """All that a run reads."""
 
-    FREE_FORM: ClassVar[Tuple[str, ...]] = ()
+    FREE_FORM: ClassVar[Tuple[str, ...]] = ("head_args", "mixer_args")
 
     name: str
     mac: Literal["unsr_agent"]
@@ -128,6 +137,10 @@ class Settings(LearnerSettings):
                 )
         if self.runner == "episode" and self.batch_size_run != 1:
             raise ValueError("runner=episode plays one env at a time: add batch_size_run=1.")
+        if self.head_args and not parts.is_users(self.head):
+            raise ValueError(f"head={self.head} takes no head_args: leave them out.")
+        if self.mixer_args and self.mixer in OUR_MIXERS:
+            raise ValueError(f"mixer={self.mixer} takes no mixer_args: leave them out.")
         if self.use_per:
             raise ValueError("unsr_learner has no prioritised replay: set use_per=False.")
         if (self.evaluate or self.save_replay) and not self.checkpoint_path:
@@ -140,8 +153,16 @@ class Settings(LearnerSettings):
 
     def without_effect(self) -> dict[str, str]:
         """The keys that these settings make idle, a host's among them, each with the reason."""
+        gru = self.encoder == "gru"
+        transformer = "head token_dim attention_heads mlp_dim blocks unit_state_dim"
+        attention = "mixer_query mixer_heads mixer_state_value"
         rules = [
-            (True, "with unsr_learner", "agent critic_lr run test_greedy rnn_hidden_dim"),
+            (True, "with unsr_learner", "agent critic_lr run test_greedy"),
+            (not gru, "unless encoder=gru", "rnn_hidden_dim"),
+            (gru, "with encoder=gru", f"{transformer} mask_unseen attention_backend"),
+            (self.head == "updet", "with head=updet", "unit_state_dim"),
+            (self.mixer in ("qmix", "vdn"), f"with mixer={self.mixer}", attention),
+            (self.mixer == "vdn", "with mixer=vdn", "mixing_embed_dim hypernet_embed"),
             (self.optimizer != "rmsprop", "unless optimizer=rmsprop", "optim_alpha optim_eps"),
             (not self.checkpoint_path, "without checkpoint_path", "load_step"),
             (True, "since the env takes the run's seed", "env_args.seed"),

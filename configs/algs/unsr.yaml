@@ -5,11 +5,14 @@ learner: unsr_learner
 
 # Agent
 encoder: transformer
+head: flat
+head_args: {}
 token_dim: 32
 attention_heads: 2
 mlp_dim: 64
 blocks: 2
 unit_state_dim: 64 # the width of Z
+rnn_hidden_dim: 64 # for encoder: gru
 obs_last_action: True
 obs_agent_id: True
 mask_unseen: True
@@ -17,6 +20,8 @@ attention_backend: auto # packed on a CPU, dense on a GPU
 
 # Mixer
 mixer: unsr_mixer
+mixer_args: {}
+mixer_query: z
 mixer_heads: 4
 mixing_embed_dim: 32
 hypernet_embed: 64
@@ -32,6 +37,7 @@ minibatches: 4 # gradient steps for each batch; PyMARL2's learners take 1
 buffer_size: 5000
 target_update_interval: 200 # episodes
 use_per: False
+init_from: "" # a checkpoint whose policy a new run starts from
 
 # Rollouts
 runner: parallel

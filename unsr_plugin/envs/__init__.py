@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Callable, Iterator, Mapping
 
+from unsr_plugin import parts
 from unsr_plugin.errors import UnsrError, unknown
 
 # name: (class, what to install)
@@ -27,10 +28,14 @@ def needing(family: str) -> Iterator[None]:
     except (ImportError, TypeError) as error:  # the wrong protobuf raises TypeError
         remedy = FAMILIES[family][1] if family in FAMILIES else "the package that it lacks"
         cause = str(error).splitlines()[0].rstrip(".")
-        raise UnsrError(f"The env {family} cannot be imported ({cause}): install {remedy}.") from None
+        raise UnsrError(
+            f"The env {family} cannot be imported ({cause}): install {remedy}."
+        ) from None
 
 
 def env_class(family: str) -> Callable[..., Any]:
+    if parts.is_users(family):
+        return parts.load("env", family, "get_env_info")
     if family not in FAMILIES:
         raise unknown("env", family, FAMILIES)
     module, name = FAMILIES[family][0].split(":")

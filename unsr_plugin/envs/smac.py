@@ -6,7 +6,7 @@ import sys
 from typing import Any, Mapping
 
 from unsr_plugin.errors import UnsrError, unknown
-from unsr_plugin.layout import EntityLayout, Kind, end_to_end
+from unsr_plugin.layout import EntityLayout, Kind, Targets, end_to_end
 
 
 def is_smac(env: Any) -> bool:
@@ -21,16 +21,26 @@ def check_map(env_args: Mapping[str, Any]) -> None:
 
 
 def smac_layout(
-    info: Mapping[str, Any], move: int, enemies: tuple[int, int], allies: tuple[int, int], own: int
+    info: Mapping[str, Any],
+    move: int,
+    enemies: tuple[int, int],
+    allies: tuple[int, int],
+    own: int,
+    first_target: int = 6,
+    healer_feature: int | None = None,
+    state_width: int | None = None,
 ) -> EntityLayout:
-    """`enemies` and `allies` are each a count and a width."""
+    """`enemies` and `allies` are each a count and a width. `healer_feature` counts within own."""
     parts: list[tuple[str, Kind, int, int]] = [
         ("move", "self", 1, move),
         ("enemies", "other", *enemies),
         ("allies", "ally", *allies),
         ("own", "self", 1, own),
     ]
-    return EntityLayout.of_env(info, end_to_end(parts), life_signs=("move", "own"))
+    segments = end_to_end(parts)
+    healer_column = None if healer_feature is None else segments[-1].offset + healer_feature
+    targets = Targets(first_target, "enemies", healer_column)
+    return EntityLayout.of_env(info, segments, ("move", "own"), targets, state_width)
 
 
 def layout(env: Any) -> EntityLayout:
@@ -39,8 +49,19 @@ def layout(env: Any) -> EntityLayout:
             "The entity layout does not add up: with obs_timestep_number SMAC's observation is "
             "one value longer than its get_obs_size() says. Set env_args.obs_timestep_number=False."
         )
-    sizes = (getattr(env, f"get_obs_{part}_feats_size")() for part in ("move", "enemy", "ally", "own"))
-    return smac_layout(env.get_env_info(), *sizes)
+    own = env.get_obs_own_feats_size()
+    # The own segment ends with the type bits. On these maps alone, the third marks a medivac.
+    healer = own - env.unit_type_bits + 2 if env.map_type == "MMM" else None
+    return smac_layout(
+        env.get_env_info(),
+        env.get_obs_move_feats_size(),
+        env.get_obs_enemy_feats_size(),
+        env.get_obs_ally_feats_size(),
+        own,
+        env.n_actions_no_attack,
+        healer,
+        None if env.obs_instead_of_state else 4 + env.shield_bits_ally + env.unit_type_bits,
+    )
 
 
 def game_build(env: Any) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from unsr_plugin.envs.batch import Outcome, Snapshot
 from unsr_plugin.errors import unknown
-from unsr_plugin.layout import EntityLayout, end_to_end
+from unsr_plugin.layout import EntityLayout, Targets, end_to_end
 
 # A step is far too small to share among threads, and the GPU is torch's.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -74,7 +74,10 @@ class Smax:
                 ("own", "self", 1, len(self.game.own_features)),
             ]
         )
-        return EntityLayout.of_env(self.get_env_info(), segments, life_signs=("own",))
+        targets = Targets(self.game.num_movement_actions, "enemies")
+        return EntityLayout.of_env(
+            self.get_env_info(), segments, ("own",), targets, segments[-1].width
+        )
 
     def get_env_info(self) -> dict[str, int]:
         return {
@@ -153,7 +156,9 @@ class SmaxBatch:
 
     def _advance_one(self, carry: Any, actions: Any) -> Any:
         game, (key, now) = self.game, jax.random.split(carry[0])
-        obs, battle, rewards, dones, _ = game.step_env(now, carry[1], dict(zip(game.agents, actions)))
+        obs, battle, rewards, dones, _ = game.step_env(
+            now, carry[1], dict(zip(game.agents, actions))
+        )
         alive, n = battle.state.unit_alive, self.env.n_agents
         ending = [rewards[game.agents[0]], dones["__all__"], alive[:n].sum(), alive[n:].sum()]
         carry = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), (key, battle))  # no weak types
@@ -168,7 +173,9 @@ class SmaxBatch:
         padded[running] = actions
         self._carry, snapshot, endings = self._advance(self._carry, padded)
         endings = np.asarray(endings)[running]
-        infos = [self._info(allies, enemies) if done else {} for _, done, allies, enemies in endings]
+        infos = [
+            self._info(allies, enemies) if done else {} for _, done, allies, enemies in endings
+        ]
         outcome = Outcome(endings[:, 0] * self.env.reward_scale, endings[:, 1] > 0, infos)
         return Snapshot(*(np.asarray(part)[running] for part in snapshot)), outcome
 

@@ -73,7 +73,7 @@ def supervise(loop: Callable[..., None], args: Any, logger: Any, sacred_run: Any
     args.unique_token = unique_token(args.name)
     checkpoints = Path(args.local_results_path, "models", args.unique_token)
     recorder.facts["host_commit"] = provenance.host_commit(plan.checkout)
-    digest = provenance.code_digest(plan.checkout)
+    digest = provenance.code_digest(vars(args), plan.checkout)
     recorder.describe(plan.game_build, digest, checkpoints, str(plan.device))
     _log_through(recorder, logger)
     evaluating = _adjust(args, plan)
@@ -107,7 +107,10 @@ def _adjust(args: Any, plan: Plan) -> bool:
     if plan.settings and not evaluating:
         args.checkpoint_path = ""
     elif plan.checkpoint:
-        args.checkpoint_path, args.load_step = str(plan.checkpoint.parent), int(plan.checkpoint.name)
+        args.checkpoint_path, args.load_step = (
+            str(plan.checkpoint.parent),
+            int(plan.checkpoint.name),
+        )
     if evaluating:
         args.buffer_size = 1
     return evaluating
@@ -139,7 +142,9 @@ def begin(
     if not run.plan.settings:
         return episode, last_test, last_log
     learner.config.update(dict(run.plan.settings))  # as given, before `_adjust`
-    keeper = Keeper(run.checkpoints, run.plan.settings, learner, HostReplay(buffer), run.recorder.facts)
+    keeper = Keeper(
+        run.checkpoints, run.plan.settings, learner, HostReplay(buffer), run.recorder.facts
+    )
     if run.plan.checkpoint:
         keeper.resume(Checkpoint(run.plan.checkpoint))
     run.supervisor.keeper, progress = keeper, keeper.progress

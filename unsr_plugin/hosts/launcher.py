@@ -16,7 +16,7 @@ from unsr_plugin.errors import UnsrError, unknown
 from unsr_plugin.hosts import hooks, registry
 from unsr_plugin.learning import checkpoints
 from unsr_plugin.running import resources
-from unsr_plugin.running.keeper import check_resumable, checkpoint_to_resume
+from unsr_plugin.running.keeper import checkpoint_to_resume, rehearse
 from unsr_plugin.running.workers import in_child
 from unsr_plugin.settings import Settings
 from unsr_plugin.tracking.recorder import observe
@@ -71,7 +71,9 @@ def launch(experiment: Any, params: list[str], config: dict[str, Any], main_file
 
 
 def _trains(words: list[str]) -> bool:
-    return not {"print_config", "save_config", "print_dependencies", "help", "-h", "--help"} & {*words}
+    return not {"print_config", "save_config", "print_dependencies", "help", "-h", "--help"} & {
+        *words
+    }
 
 
 def _lookup(config: Any, dotted: str) -> Any:
@@ -112,9 +114,8 @@ def _plan(config: dict[str, Any], checkout: Path) -> hooks.Plan:
         plan.checkpoint = checkpoints.locate(config["checkpoint_path"], config["load_step"])
     if config["learner"] == "unsr_learner" and facts:
         plan.settings = settings = Settings.read(config)
-        if saved := checkpoint_to_resume(settings):
-            check_resumable(saved, settings)
-            saved.check_layout(facts.layout)
+        registry.add_host_mixers(facts.layout)
+        rehearse(config, facts.layout, checkpoint_to_resume(settings))
         if not (settings.evaluate or settings.save_replay):
             size = resources.replay_bytes(facts, settings.buffer_size, host=True)
             log.info(resources.check_replay(size, settings.buffer_size))

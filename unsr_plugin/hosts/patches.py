@@ -47,7 +47,11 @@ class Edit:
         """The edited text, or None if the edit does not fit."""
         lines, new = text.split("\n"), self.add.splitlines()
         anchor = self.before or self.after or self.replace
-        if new and not self.if_found and {code.strip() for code in new} <= {x.strip() for x in lines}:
+        if (
+            new
+            and not self.if_found
+            and {code.strip() for code in new} <= {x.strip() for x in lines}
+        ):
             return text  # the fork's owner has added them by hand
 
         def marked(like: str) -> list[str]:
@@ -60,7 +64,10 @@ class Edit:
         for number in reversed(matches):
             line = lines[number]
             if self.replace:
-                lines[number : number + 1] = [_indent(line) + _REMOVED + line.lstrip(), *marked(line)]
+                lines[number : number + 1] = [
+                    _indent(line) + _REMOVED + line.lstrip(),
+                    *marked(line),
+                ]
             else:
                 at = number + bool(self.after)
                 lines[at:at] = marked(line)
@@ -85,7 +92,9 @@ def undo(text: str, file: str) -> str:
                 "`# unsr was:` line above it if there is one."
             )
         if not added:
-            lines.append(line.replace(_REMOVED, "", 1) if line.lstrip().startswith(_REMOVED) else line)
+            lines.append(
+                line.replace(_REMOVED, "", 1) if line.lstrip().startswith(_REMOVED) else line
+            )
     return "\n".join(lines)
 
 

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Callable
 
 from unsr_plugin import config as configs
+from unsr_plugin import parts
 from unsr_plugin.envs import FAMILIES, check_arguments, make_env, needing, probe
 from unsr_plugin.errors import UnsrError, unknown
 from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
+from unsr_plugin.models import mixers
 from unsr_plugin.settings import AgentSettings
 
 
@@ -22,6 +26,8 @@ def with_defaults(config: dict[str, Any]) -> dict[str, Any]:
 
 def env_factory(name: str) -> Callable[..., Any]:
     registry = import_module("envs").REGISTRY
+    if parts.is_users(name):
+        return partial(make_env, name)
     if name not in registry:
         raise unknown("env", name, registry)
     return registry[name]
@@ -51,7 +57,23 @@ def learner(mac: Any, scheme: dict[str, Any], logger: Any, args: Any) -> Learner
         raise UnsrError("unsr_learner trains our controller only: set mac=unsr_agent.")
     config = with_defaults(vars(args))
     config.pop("entity_layout", None)
+    add_host_mixers(mac.layout)
     return Learner(mac, logger, config)
+
+
+def add_host_mixers(layout: EntityLayout) -> None:
+    """Offer the host's Qatten, with the sizes in the host's own config for it."""
+    file = Path(import_module("envs").__path__[0]).parent / "config" / "algs" / "qatten.yaml"
+
+    def qatten(args: Any) -> Any:
+        sizes = {**configs.read_yaml(file), "agent_own_state_size": layout.state_width_per_agent}
+        args = SimpleNamespace(**{**sizes, **vars(args)})
+        if not args.agent_own_state_size:
+            raise UnsrError("Qatten needs mixer_args.agent_own_state_size for this env: set it.")
+        return import_module("modules.mixers.qatten").QattenMixer(args)
+
+    if file.exists():
+        mixers.REGISTRY["qatten"] = qatten
 
 
 def envs() -> dict[str, Callable[..., Any]]:

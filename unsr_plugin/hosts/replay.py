@@ -17,7 +17,10 @@ class HostReplay:
             row = (buffer.buffer_index - age) % buffer.buffer_size
             slots = int(buffer["filled"][row].sum())
             episode = {key: buffer[key][row, :slots].cpu() for key in EPISODE_KEYS}
-            yield {**episode, **{key: episode[key].bool() for key in ("avail_actions", "terminated")}}
+            yield {
+                **episode,
+                **{key: episode[key].bool() for key in ("avail_actions", "terminated")},
+            }
 
     def extend(self, episodes: Iterable[Episode]) -> None:
         buffer = self.buffer

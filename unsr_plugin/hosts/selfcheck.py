@@ -12,6 +12,7 @@ from torch import Tensor
 
 from unsr_plugin.envs.probe import EnvFacts
 from unsr_plugin.layout import EntityLayout, end_to_end
+from unsr_plugin.learning.contract import Metrics
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
 from unsr_plugin.running.supervisor import supervised
@@ -21,16 +22,11 @@ from unsr_plugin.standalone.replay import as_batch
 from unsr_plugin.standalone.runner import Runner
 
 
-class _Latest(dict):
-    def log_stat(self, key: str, value: float, t: int) -> None:
-        self[key] = value
-
-
 def _learner(
     layout: EntityLayout, config: Mapping[str, Any], device: torch.device
-) -> tuple[Controller, Learner, _Latest]:
+) -> tuple[Controller, Learner, Metrics]:
     torch.manual_seed(0)
-    controller, metrics = Controller(layout, AgentSettings.read(config)), _Latest()
+    controller, metrics = Controller(layout, AgentSettings.read(config)), Metrics()
     learner = Learner(controller, metrics, {**config, "minibatches": 1})
     if device.type == "cuda":
         learner.cuda()
@@ -71,7 +67,9 @@ def play_and_update(
         env_args = {**config["env_args"], "seed": 0}
         envs = EnvProcesses(partial(supervisor.workers.make_env, factory, **env_args), 1)
         controller, learner, metrics = _learner(facts.layout, config, device)
-        (played,) = Runner(envs, controller, facts.episode_limit).play(1, 0.5, np.random.default_rng(0))
+        (played,) = Runner(envs, controller, facts.episode_limit).play(
+            1, 0.5, np.random.default_rng(0)
+        )
         envs.close()
     learner.train(as_batch([played.episode], device), 0, 0)
     assert math.isfinite(metrics["loss_td"])

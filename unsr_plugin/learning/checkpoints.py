@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from unsr_plugin import __version__, compat
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.layout import EntityLayout
+from unsr_plugin.models.agent import Agent
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
@@ -121,6 +122,34 @@ class Checkpoint:
                 f"The checkpoint {self.folder} is for another map or other observation flags: "
                 f"use env={self.config['env']} and env_args.map_name={self.map_name}, as it did."
             )
+
+    def load_policy_into(self, agent: Agent) -> None:
+        """The agent may be for another map, if nothing in it depends on the number of units."""
+        if agent.layout != self.layout and (obstacle := self._obstacle(agent)):
+            raise UnsrError(
+                f"The policy in {self.folder} was trained on {self.map_name}, and cannot play "
+                f"this map: {obstacle}."
+            )
+        self.load_into(agent, "agent")
+
+    def _obstacle(self, agent: Agent) -> str | None:
+        def features(layout: EntityLayout) -> str:
+            widths = [f"{s.width} for each of its {s.name}" for s in layout.entities]
+            basic = layout.n_actions - layout.n_targeted
+            return ", ".join(
+                [f"{layout.own_width} own features", *widths, f"{basic} basic actions"]
+            )
+
+        remedy = "which ties it to its map's units. Train with --config=unsr_plus"
+        if self.config["encoder"] == "gru":
+            return f"a GRU reads the flat observation, {remedy}"
+        if self.config["head"] == "flat":
+            return f"head=flat flattens the entities, {remedy}"
+        if self.config["obs_last_action"] or self.config["obs_agent_id"]:
+            return f"it reads its last action or its id, {remedy}"
+        if features(agent.layout) != features(self.layout):
+            return f"it knows {features(self.layout)}, but here there are {features(agent.layout)}"
+        return None
 
     def load_into(self, module: nn.Module, name: str) -> None:
         state, wanted = self.read(name), module.state_dict()

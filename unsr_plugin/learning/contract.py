@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Dict, Protocol
 
 from torch import Tensor
 
@@ -24,3 +24,10 @@ class Selector(Protocol):
 
 class Logger(Protocol):
     def log_stat(self, key: str, value: float, t: int) -> None: ...
+
+
+class Metrics(Dict[str, float]):
+    """A logger that keeps each metric's latest value."""
+
+    def log_stat(self, key: str, value: float, t: int) -> None:
+        self[key] = value

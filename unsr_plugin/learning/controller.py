@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from unsr_plugin import compat
 from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning.contract import Batch, Selector
-from unsr_plugin.models.agent import NO_ACTION, TransformerAgent
+from unsr_plugin.models.agent import NO_ACTION, build_agent
 from unsr_plugin.settings import AgentSettings
 
 ALL = slice(None)
@@ -24,7 +24,7 @@ class Controller:
         self, layout: EntityLayout, settings: AgentSettings, selector: Selector | None = None
     ) -> None:
         self.layout, self.action_selector = layout, selector
-        self.agent = TransformerAgent(layout, settings)
+        self.agent = build_agent(layout, settings)
         self.init_hidden(0)
 
     def init_hidden(self, batch_size: int) -> None:
@@ -37,7 +37,7 @@ class Controller:
         if last_actions is None:
             last_actions = torch.full(obs.shape[:-1], NO_ACTION, device=obs.device)
         percept = self.agent.perceive(obs[None], last_actions[None], prepared=self._prepared)
-        output = self.agent(percept, self.hidden_states, query=False)
+        output = self.agent(percept, self.hidden_states)
         self.hidden_states = output.memory
         return output.q[0]
 

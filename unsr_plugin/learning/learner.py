@@ -7,22 +7,21 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Callable, Iterable, Iterator, Mapping, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from unsr_plugin import threads
-from unsr_plugin.errors import UnsrError, unknown
+from unsr_plugin import parts, threads
+from unsr_plugin.errors import UnsrError
 from unsr_plugin.learning import checkpoints
 from unsr_plugin.learning.contract import Batch, Logger
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.episodes import Episodes
 from unsr_plugin.learning.targets import td_lambda
-from unsr_plugin.models import mixers
+from unsr_plugin.learning.team_value import TeamValue
 from unsr_plugin.models.agent import AgentOutput, Percept
-from unsr_plugin.settings import LearnerSettings
+from unsr_plugin.settings import OUR_MIXERS, LearnerSettings
 
 T = TypeVar("T")
 
@@ -42,17 +41,8 @@ class Learner:
     def __init__(self, controller: Controller, logger: Logger, config: Mapping[str, Any]) -> None:
         self.settings = settings = LearnerSettings.read(config)
         self.layout, self.agent, self.logger = controller.layout, controller.agent, logger
-        if settings.mixer not in mixers.REGISTRY:
-            raise unknown("mixer", settings.mixer, mixers.REGISTRY)
-        sizes = {
-            "n_agents": self.layout.n_agents,
-            "n_actions": self.layout.n_actions,
-            "state_shape": self.layout.state_size,
-            "query_shape": self.agent.query_width,
-        }
         self.config = {**config, **dict(settings)}
-        args = SimpleNamespace(**{**self.config, **sizes})
-        self.mixer = mixers.REGISTRY[settings.mixer](args)
+        self.mixer = TeamValue(self.layout, self.agent.query_width, self.config)
         self.online = nn.ModuleList([self.agent, self.mixer])
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.parameters = [p for p in self.online.parameters() if p.requires_grad]
@@ -60,10 +50,12 @@ class Learner:
         self.last_target_update = 0  # episodes
         self.last_log = -settings.learner_log_interval  # steps
         self._pool: ThreadPoolExecutor | None = None
+        if settings.init_from and not config.get("checkpoint_path"):
+            self.start_from(checkpoints.Checkpoint(checkpoints.locate(settings.init_from)))
 
     def train(self, batch: Batch, t_env: int, episode_num: int) -> None:
         settings = self.settings
-        workers = threads.take_from_torch() if self.agent.packs(batch["obs"].device) else 1
+        workers = threads.take_from_torch() if self.agent.runs_in_chunks(batch["obs"].device) else 1
         minibatches = Episodes.from_batch(batch).split(settings.minibatches)
         first, *later = [self._chunks(minibatch) for minibatch in minibatches]
         # All targets come from the weights as they are now. The first minibatch's can wait for
@@ -79,7 +71,8 @@ class Learner:
             for name, value in zip(METRICS, metrics):
                 self.logger.log_stat(name, float(value), t_env)
             self.last_log = t_env
-        if self._pool is None and workers > 1:
+        own_parts = parts.is_users(settings.head) or settings.mixer not in OUR_MIXERS
+        if self._pool is None and workers > 1 and not own_parts:  # those may not be thread-safe
             # Only now, because the first update traces the blocks, which one thread must do alone.
             self._pool = ThreadPoolExecutor(workers)
 
@@ -111,9 +104,11 @@ class Learner:
     def _gradient(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
         """The flat gradient of the summed loss; the count of steps and the sums of the metrics."""
         episodes, percept = chunk.episodes, self._perceive(chunk.episodes)
-        online = self.agent(percept)
-        targets = self._targets(episodes, percept, online) if chunk.targets is None else chunk.targets
-        q_tot = self._q_tot(self.mixer, online, episodes.actions, episodes, percept)
+        online = self.agent(percept, query=self.mixer.takes_queries)
+        targets = (
+            self._targets(episodes, percept, online) if chunk.targets is None else chunk.targets
+        )
+        q_tot = self.mixer(online, episodes.actions, episodes.state, percept.active)
         q_tot = q_tot.masked_fill(~episodes.played, 0)
         error = q_tot - targets
         loss = 0.5 * error.square().sum()
@@ -128,34 +123,27 @@ class Learner:
     @torch.no_grad()
     def _set_targets(self, chunk: Chunk) -> None:
         percept = self._perceive(chunk.episodes)
-        online = self.agent(percept, query=False) if self.settings.double_q else None
+        online = self.agent(percept) if self.settings.double_q else None
         chunk.targets = self._targets(chunk.episodes, percept, online)
 
     @torch.no_grad()
     def _targets(self, episodes: Episodes, percept: Percept, online: AgentOutput | None) -> Tensor:
         target_agent, target_mixer = self.target
-        target = target_agent(percept)
+        target = target_agent(percept, query=self.mixer.takes_queries)
         chooser = online if online and self.settings.double_q else target
         best = chooser.q.masked_fill(episodes.available == 0, -torch.inf).max(-1).indices
-        value = self._q_tot(target_mixer, target, best, episodes, percept)
+        value = target_mixer(target, best, episodes.state, percept.active)
         gamma, lam = self.settings.gamma, self.settings.td_lambda
         return td_lambda(episodes.reward, episodes.terminated, episodes.played, value, gamma, lam)
-
-    @staticmethod
-    def _q_tot(
-        mixer: nn.Module, output: AgentOutput, actions: Tensor, episodes: Episodes, percept: Percept
-    ) -> Tensor:
-        qs = output.q.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
-        return mixer(qs, episodes.state.contiguous(), output.query, percept.active).squeeze(-1)
 
     def _perceive(self, episodes: Episodes) -> Percept:
         return self.agent.perceive(episodes.obs, episodes.last_actions, episodes.needs_value)
 
     def _chunks(self, minibatch: Episodes) -> list[Chunk]:
         """The cut depends on the batch alone, so the number of threads cannot change a result."""
-        if not self.agent.packs(minibatch.obs.device):
+        if not self.agent.runs_in_chunks(minibatch.obs.device):
             return [Chunk(minibatch)]
-        slots = minibatch.actions.numel() * self.layout.n_slots
+        slots = minibatch.actions.numel() * self.agent.tokens_per_view
         count = 2 ** max(1, math.ceil(math.log2(slots / CHUNK_SLOTS)))
         return [Chunk(part.trimmed()) for part in minibatch.split(count)]
 
@@ -172,11 +160,16 @@ class Learner:
         self.online.cuda()
         self.target.cuda()
 
+    def start_from(self, saved: checkpoints.Checkpoint) -> None:
+        """Take over a saved policy, perhaps from another map, and nothing else."""
+        saved.load_policy_into(self.agent)
+        self.target.load_state_dict(self.online.state_dict())
+
     def save_models(self, path: str) -> None:
         counters = {"last_target_update": self.last_target_update, "last_log": self.last_log}
         states = {
             "agent": self.agent.state_dict(),
-            "mixer": self.mixer.state_dict(),
+            "mixer": self.mixer.network.state_dict(),
             "opt": self.optimiser.state_dict(),
             "learner": {"target": self.target.state_dict(), **counters},
         }
@@ -187,7 +180,7 @@ class Learner:
         saved = checkpoints.Checkpoint(Path(path))
         saved.check_layout(self.layout)
         saved.load_into(self.agent, "agent")
-        saved.load_into(self.mixer, "mixer")
+        saved.load_into(self.mixer.network, "mixer")
         state = saved.read("learner")
         self.target.load_state_dict(state["target"])
         self.last_target_update, self.last_log = state["last_target_update"], state["last_log"]

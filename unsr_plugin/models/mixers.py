@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from unsr_plugin.models.encoder import mlp
 
@@ -47,6 +49,33 @@ class AttentionMixer(nn.Module):
         return q_tot if self.v is None else q_tot + self.v(states)
 
 
+class QMixer(nn.Module):
+    """QMIX: two layers whose non-negative weights come from the state."""
+
+    def __init__(self, state_width: int, n_agents: int, width: int, hyper_width: int) -> None:
+        super().__init__()
+        self.w1, self.b1 = (
+            mlp(state_width, hyper_width, n_agents * width),
+            nn.Linear(state_width, width),
+        )
+        self.w2, self.b2 = mlp(state_width, hyper_width, width), mlp(state_width, width, 1)
+
+    def forward(self, qs: Tensor, states: Tensor) -> Tensor:
+        w1 = self.w1(states).abs().unflatten(-1, (qs.shape[-1], -1))
+        hidden = functional.elu((qs.unsqueeze(-1) * w1).sum(-2) + self.b1(states))
+        return (hidden * self.w2(states).abs()).sum(-1, keepdim=True) + self.b2(states)
+
+
+class VdnMixer(nn.Module):
+    def forward(self, qs: Tensor, states: Tensor) -> Tensor:
+        return qs.sum(-1, keepdim=True)
+
+
+def takes_queries(mixer: nn.Module) -> bool:
+    """Otherwise it has PyMARL's signature, `forward(qs, states)`."""
+    return "queries" in inspect.signature(mixer.forward).parameters
+
+
 # Each entry builds a mixer from PyMARL-style args. A patched host has this same dict as
 # `modules.mixers.REGISTRY`.
 REGISTRY: dict[str, Callable[[Any], nn.Module]] = {
@@ -58,4 +87,8 @@ REGISTRY: dict[str, Callable[[Any], nn.Module]] = {
         args.hypernet_embed,
         args.mixer_state_value,
     ),
+    "qmix": lambda args: QMixer(
+        args.state_shape, args.n_agents, args.mixing_embed_dim, args.hypernet_embed
+    ),
+    "vdn": lambda args: VdnMixer(),
 }

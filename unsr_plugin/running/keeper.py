@@ -8,15 +8,18 @@ import logging
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, Protocol
+from typing import Any, Dict, Iterable, Iterator, Mapping, Protocol
 
 import torch
 from torch import Tensor
 
 from unsr_plugin import files
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning import checkpoints
 from unsr_plugin.learning.checkpoints import Checkpoint
+from unsr_plugin.learning.contract import Metrics
+from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
 from unsr_plugin.settings import Settings
 
@@ -59,8 +62,13 @@ def checkpoint_to_resume(settings: Settings, exact: bool = False) -> Checkpoint 
     return Checkpoint(folder)
 
 
-def check_resumable(saved: Checkpoint, settings: Settings) -> None:
-    """Two maps can share a layout, so that alone does not show that this is the same task."""
+def rehearse(config: Mapping[str, Any], layout: EntityLayout, saved: Checkpoint | None) -> None:
+    """Build the networks and load the checkpoint, to raise now what a run would raise later."""
+    settings = Settings.read(config)
+    learner = Learner(Controller(layout, settings), Metrics(), config)
+    if not saved:
+        return
+    # Two maps can share a layout, so that alone does not show that this is the same task.
     task = (settings.env, settings.map_name)
     if task != (saved.config["env"], saved.map_name):
         raise UnsrError(
@@ -72,13 +80,17 @@ def check_resumable(saved: Checkpoint, settings: Settings) -> None:
             f"The checkpoint {saved.folder} holds the state of another optimiser: "
             f"set optimizer={saved.config['optimizer']}."
         )
-    for name in ("agent", "mixer", "opt", "learner"):
-        saved.read(name)
+    learner.load_models(str(saved.folder))
 
 
 class Keeper:
     def __init__(
-        self, folder: Path, settings: Settings, learner: Learner, replay: Replay, facts: dict[str, Any]
+        self,
+        folder: Path,
+        settings: Settings,
+        learner: Learner,
+        replay: Replay,
+        facts: dict[str, Any],
     ) -> None:
         self.folder, self.settings, self.learner, self.replay = folder, settings, learner, replay
         self.progress, self._facts, self._last_save = Progress(), facts, 0
@@ -153,7 +165,9 @@ def _write_replay(folder: Path, episodes: Iterator[Episode]) -> None:
 
 
 def _read_replay(folder: Path) -> Iterator[Episode]:
-    for number in range(checkpoints.read_json(folder / "index.json")["files"] if folder.is_dir() else 0):
+    for number in range(
+        checkpoints.read_json(folder / "index.json")["files"] if folder.is_dir() else 0
+    ):
         columns = checkpoints.read_tensors(folder / f"{number}.th")
         for parts in zip(*(columns[key].split(columns["slots"]) for key in EPISODE_KEYS)):
             yield dict(zip(EPISODE_KEYS, parts))

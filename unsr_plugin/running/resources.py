@@ -26,7 +26,9 @@ def replay_bytes(facts: EnvFacts, episodes: int, host: bool) -> int:
     return episodes * (facts.episode_limit + 1) * step_bytes
 
 
-def memory_limit(cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int:
+def memory_limit(
+    cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> int:
     """The machine's memory, or the tightest limit on this process's cgroup and its parents."""
     limits = [psutil.virtual_memory().total]
     for line in own.read_text().splitlines() if own.exists() else []:

@@ -45,16 +45,17 @@ class Trial:
         settings = Settings.read({**config, "runner": "parallel"})
         env = probe.build_env(config)
         facts = probe.probe(env)
-        saved.check_layout(facts.layout)
         controller = Controller(facts.layout, settings)
-        saved.load_into(controller.agent, "agent")
+        saved.load_policy_into(controller.agent)
         return cls(saved, {**config, **settings.model_dump()}, env, facts, controller)
 
     def play(self, count: int, replay_folder: Path | None = None) -> list[Played]:
         config, size = self.config, min(count, self.config["batch_size_run"])
         if replay_folder:
             if not smac.is_smac(self.env):
-                raise UnsrError(f"Only StarCraft II writes replays, and this env is {config['env']}.")
+                raise UnsrError(
+                    f"Only StarCraft II writes replays, and this env is {config['env']}."
+                )
             env_args = {**config["env_args"], "replay_dir": str(replay_folder.resolve())}
             config, size = {**config, "env_args": env_args}, 1  # one game, so one file holds all
         with supervised() as supervisor:
@@ -95,7 +96,9 @@ def evaluate(path: Path, updates: Mapping[str, str], replay_folder: Path | None)
     result.update(summarise(stats, "test_"))
     result["test_return_interval"] = bootstrap_interval([entry["return"] for entry in stats])
     if "test_battle_won_mean" in result:
-        result["test_battle_won_interval"] = wilson_interval(result["test_battle_won_mean"], len(stats))
+        result["test_battle_won_interval"] = wilson_interval(
+            result["test_battle_won_mean"], len(stats)
+        )
     if replay_folder:
         result["replay"] = str(max(set(replay_folder.glob("*.SC2Replay")) - before or before))
     return result

@@ -40,7 +40,9 @@ def start_envs(env: Any, config: Mapping[str, Any], size: int, workers: Workers)
     if hasattr(env, "batch"):
         return env.batch(size)
     env_args = {**config["env_args"], "seed": config["seed"]}
-    return EnvProcesses(partial(workers.make_env, partial(make_env, config["env"]), **env_args), size)
+    return EnvProcesses(
+        partial(workers.make_env, partial(make_env, config["env"]), **env_args), size
+    )
 
 
 class Runner:

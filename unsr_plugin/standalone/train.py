@@ -14,7 +14,7 @@ from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
 from unsr_plugin.resolving import new_seed
 from unsr_plugin.running import resources
-from unsr_plugin.running.keeper import Keeper, check_resumable, checkpoint_to_resume
+from unsr_plugin.running.keeper import Keeper, checkpoint_to_resume, rehearse
 from unsr_plugin.running.supervisor import supervised, unique_token
 from unsr_plugin.running.workers import seed_everything
 from unsr_plugin.settings import Settings
@@ -34,7 +34,9 @@ class Training:
     def __init__(self, config: Mapping[str, Any]) -> None:
         settings = Settings.read(config)
         if settings.evaluate or settings.save_replay:
-            raise UnsrError(f"To play a saved policy, run: unsr evaluate {settings.checkpoint_path}")
+            raise UnsrError(
+                f"To play a saved policy, run: unsr evaluate {settings.checkpoint_path}"
+            )
         self.saved = checkpoint_to_resume(settings, exact=True)
         self.config = dict(config)
         if settings.seed is None:
@@ -44,9 +46,7 @@ class Training:
         self.facts = probe.probe(self.env)
         size = resources.replay_bytes(self.facts, settings.buffer_size, host=False)
         self.replay_note = resources.check_replay(size, settings.buffer_size)
-        if self.saved:
-            check_resumable(self.saved, settings)
-            self.saved.check_layout(self.facts.layout)
+        rehearse(self.config, self.facts.layout, self.saved)
         self.device = resources.choose_device(settings.use_cuda)
 
     def run(self) -> Any:
@@ -55,7 +55,10 @@ class Training:
         experiment = Experiment("unsr", save_git_info=False, base_dir=Path(__file__).parent)
         experiment.logger = logging.getLogger("sacred")
         experiment.add_config(self.config)
-        observe(experiment, Path(settings.local_results_path, "sacred", settings.map_name, settings.name))
+        observe(
+            experiment,
+            Path(settings.local_results_path, "sacred", settings.map_name, settings.name),
+        )
 
         @experiment.main
         def main(_run: Any) -> None:
@@ -69,12 +72,16 @@ class Training:
     def _train(self, recorder: Recorder, display: Display) -> None:
         settings = self.settings
         folder = Path(settings.local_results_path, "models", unique_token(settings.name))
-        recorder.describe(self.facts.game_build, provenance.code_digest(), folder, str(self.device))
+        recorder.describe(
+            self.facts.game_build, provenance.code_digest(self.config), folder, str(self.device)
+        )
         log.info(self.replay_note)
         log.info("Training %s on %s, on %s.", settings.name, settings.map_name, self.device)
         try:
             with supervised() as supervisor:
-                envs = start_envs(self.env, self.config, settings.batch_size_run, supervisor.workers)
+                envs = start_envs(
+                    self.env, self.config, settings.batch_size_run, supervisor.workers
+                )
                 seed_everything(self.config["seed"])
                 controller = Controller(self.facts.layout, settings)
                 learner = Learner(controller, recorder, self.config)

@@ -48,7 +48,10 @@ class Database:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they quote the URL's options
                 self._client: Any = pymongo.MongoClient(
-                    url.strip(), connect=False, serverSelectionTimeoutMS=3000, socketTimeoutMS=60_000
+                    url.strip(),
+                    connect=False,
+                    serverSelectionTimeoutMS=3000,
+                    socketTimeoutMS=60_000,
                 )
             self._db = self._client.get_default_database("sacred")
         except (ValueError, OSError, errors.PyMongoError):  # their messages may quote the URL
@@ -121,13 +124,17 @@ class Database:
             runs.create_index("unsr_key", unique=True, sparse=True)
             last = runs.find_one({"_id": {"$type": "number"}}, {"_id": 1}, sort=[("_id", -1)])
             with suppress(errors.DuplicateKeyError):
-                runs.insert_one({**document, "_id": last["_id"] + 1 if last else 1, "unsr_key": key})
+                runs.insert_one(
+                    {**document, "_id": last["_id"] + 1 if last else 1, "unsr_key": key}
+                )
         return known["_id"]
 
     def _store_points(
         self, key: str, run_id: int, name: str, series: dict[str, list], start: int
     ) -> dict[str, str]:
-        part = {field: values[start : start + POINTS_PER_DOCUMENT] for field, values in series.items()}
+        part = {
+            field: values[start : start + POINTS_PER_DOCUMENT] for field, values in series.items()
+        }
         _id, count = bson.ObjectId(_digest(f"{key} {name} {start}")), len(part["steps"])
         stored = self._db.metrics.find_one({"_id": _id}, {"count": 1, "run_id": 1})
         if not stored or stored["count"] < count or stored["run_id"] != run_id:
@@ -192,7 +199,9 @@ class Mirror:
         self._thread.join(LAST_WAIT_SECONDS)
         if not self._complete:
             command = f"unsr upload {shlex.quote(str(self._folder.resolve()))}"
-            log.warning("MongoDB lacks part of this run; the files are whole. Later, run: %s", command)
+            log.warning(
+                "MongoDB lacks part of this run; the files are whole. Later, run: %s", command
+            )
 
     def _work(self) -> None:
         database, said = None, ""

@@ -76,7 +76,9 @@ class Record(FileStorageObserver):
         try:
             self._save_all()
         except OSError as error:  # sacred would drop an observer that raises, for good
-            log.warning("Cannot write the record (%s). Its points are kept for the next try.", error)
+            log.warning(
+                "Cannot write the record (%s). Its points are kept for the next try.", error
+            )
         if self._mirror:
             self._mirror.nudge()
 

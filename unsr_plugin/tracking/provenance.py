@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import subprocess
 from pathlib import Path
-from typing import Iterable
+from typing import Any, Mapping
+
+from unsr_plugin import parts
 
 PACKAGE = Path(__file__).parents[1]
 COMPUTING = ("layout.py", "compat.py", "models/**/*.py", "learning/*.py", "envs/*.py")
@@ -22,10 +24,10 @@ def host_commit(checkout: Path) -> str | None:
     return _git(checkout, "rev-parse", "HEAD").decode().strip() or None
 
 
-def code_digest(checkout: Path | None = None, user_files: Iterable[Path] = ()) -> str:
+def code_digest(config: Mapping[str, Any], checkout: Path | None = None) -> str:
     """Of our models and learner, the user's own parts, and the host's code, committed or not."""
     paths = [path for pattern in COMPUTING for path in sorted(PACKAGE.glob(pattern))]
-    paths += user_files
+    paths += parts.files(config)
     if checkout:
         paths += sorted((checkout / "src").rglob("*.py"))
     digest = hashlib.sha256()

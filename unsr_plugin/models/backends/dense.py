@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Sequence
 
 import torch
@@ -32,6 +33,7 @@ class DenseTokens:
         always = active.new_ones((*active.shape, 2))
         visible = torch.cat([always, *((row != 0).any(-1) for row in rows)], -1)
         self._visible = visible if mask_unseen else torch.ones_like(visible)
+        self._counts, self._first_slot = [1, 1, *(segment.count for segment in entities)], 0
 
     def recur(
         self, blocks: nn.ModuleList, embedded: Sequence[Tensor], memory: Tensor
@@ -45,7 +47,30 @@ class DenseTokens:
         return f, last.view(memory.shape)
 
     def flat_linear(self, f: Tensor, layer: nn.Linear) -> Tensor:
-        return layer(f.flatten(-2))
+        return layer(f[..., self._first_slot :, :].flatten(-2))
+
+    def without_memory(self) -> DenseTokens:
+        tokens = copy.copy(self)
+        tokens._visible, tokens._first_slot = self._visible.clone(), 1
+        tokens._visible[..., 0] = False
+        return tokens
+
+    def split(self, f: Tensor) -> Sequence[Tensor]:
+        memory, own, *kinds = f.split(self._counts, -2)
+        return [memory.squeeze(-2), own.squeeze(-2), *kinds]
+
+    def mean(self, kind: int, values: Tensor) -> Tensor:
+        seen = self._visible.split(self._counts, -1)[2 + kind].sum(-1, keepdim=True)
+        return values.sum(-2) / seen.clamp(min=1)
+
+    def broadcast(self, kind: int, values: Tensor) -> Tensor:
+        return values.unsqueeze(-2)
+
+    def by_slot(self, kind: int, values: Tensor) -> Tensor:
+        return values
+
+    def select(self, values: Tensor) -> Tensor:
+        return values
 
     def spread(self, values: Tensor) -> Tensor:
         return values * self._active

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import lru_cache
 from typing import Any, Callable, Sequence
 
@@ -31,7 +32,13 @@ class _Recurrence(torch.autograd.Function):
         out, memory = torch.empty_like(x), memory.clone(memory_format=torch.contiguous_format)
         work = program.workspace(len(index.slot_bounds) - 1)
         recurrence.forward(
-            out.numpy(), x.numpy(), memory.numpy(), program.instructions, _array(weights), index, work
+            out.numpy(),
+            x.numpy(),
+            memory.numpy(),
+            program.instructions,
+            _array(weights),
+            index,
+            work,
         )
         ctx.program, ctx.index, ctx.sizes = program, index, [len(part) for part in parts]
         ctx.save_for_backward(x, weights)
@@ -75,6 +82,31 @@ class _FlatLinear(torch.autograd.Function):
         return None, None, d_x, d_weight, d_out.sum(0)
 
 
+class _SumRows(torch.autograd.Function):
+    """out[index[i]] += x[i]. Torch's own index_add is many times slower on rows this short."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, index: Tensor, rows: int) -> Tensor:
+        out, ctx.index = torch.zeros(rows, x.shape[1]), index
+        packing.sum_rows(out.numpy(), _array(x), index.numpy())
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        return d_out.contiguous().index_select(0, ctx.index), None, None
+
+
+class _TakeRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, index: Tensor) -> Tensor:
+        ctx.index, ctx.rows = index, len(x)
+        return x.contiguous().index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        return _SumRows.apply(d_out, ctx.index, ctx.rows), None
+
+
 @lru_cache(maxsize=None)
 def _spans(entities: tuple[Segment, ...]) -> np.ndarray:
     """Each entity's first and last-plus-one column of the observation."""
@@ -107,15 +139,17 @@ class PackedTokens:
         packing.find_visible(visible, counts[3:], values, places, spans, mask_unseen)
         bounds = counts.cumsum()
         members, owners = np.empty((2, bounds[-1]), np.int64)
-        self._index = Packing(places, np.empty(views + 1, np.int64), members, bounds, owners)
+        self._index = Packing(places, np.empty(views + 1, np.int64), members, bounds, owners, True)
         widest = max((segment.width for segment in entities), default=0)
         rows = np.empty((bounds[-1] - 2 * views, widest), np.float32)
         packing.pack(rows, self._index, bounds.copy(), values, visible, spans)
 
         self._places = torch.from_numpy(places)
-        self.features = [own.flatten(0, 2).index_select(0, self._places)]
+        self.features = [self.select(own)]
+        self._kinds: list[np.ndarray] = []  # each kind's slot bounds
         slot = 2
         for segment in entities:
+            self._kinds.append(bounds[slot : slot + segment.count + 1])
             start, stop = bounds[slot] - 2 * views, bounds[slot + segment.count] - 2 * views
             self.features.append(torch.from_numpy(rows[start:stop, : segment.width]))
             slot += segment.count
@@ -137,6 +171,39 @@ class PackedTokens:
     def flat_linear(self, f: Tensor, layer: nn.Linear) -> Tensor:
         transposed = self._once(layer, lambda: _array(layer.weight.t()))
         return _FlatLinear.apply(self._index, transposed, f, layer.weight, layer.bias)
+
+    def without_memory(self) -> PackedTokens:
+        tokens, index = copy.copy(self), self._index
+        tokens._index = index._replace(
+            view_bounds=index.view_bounds - np.arange(len(index.view_bounds)),
+            members=index.members[index.members >= len(index.places)],
+            slot_bounds=index.slot_bounds[1:],
+            remembers=False,
+        )
+        return tokens
+
+    def split(self, f: Tensor) -> Sequence[Tensor]:
+        return f.split([len(self._places), *map(len, self.features)])
+
+    def _owners(self, kind: int) -> Tensor:
+        return torch.from_numpy(self._index.owners[self._kinds[kind][0] : self._kinds[kind][-1]])
+
+    def mean(self, kind: int, values: Tensor) -> Tensor:
+        owners, views = self._owners(kind), len(self._places)
+        seen = torch.bincount(owners, minlength=views).clamp(min=1)
+        return _SumRows.apply(values, owners, views) / seen.unsqueeze(-1)
+
+    def broadcast(self, kind: int, values: Tensor) -> Tensor:
+        return _TakeRows.apply(values, self._owners(kind))
+
+    def by_slot(self, kind: int, values: Tensor) -> Tensor:
+        sizes, views = np.diff(self._kinds[kind]), len(self._places)
+        slots = torch.from_numpy(np.repeat(np.arange(len(sizes)), sizes))
+        full = _SumRows.apply(values, self._owners(kind) * len(sizes) + slots, views * len(sizes))
+        return full.view(views, len(sizes), values.shape[-1])
+
+    def select(self, values: Tensor) -> Tensor:
+        return values.flatten(0, 2).index_select(0, self._places)
 
     def spread(self, values: Tensor) -> Tensor:
         full = values.new_zeros(self._shape.numel(), values.shape[-1])

@@ -79,7 +79,10 @@ class _FixedStep:
         vector_to_parameters(self.weights, self.blocks.parameters())  # makes them views of it
         self.x, self.mask, self.active, self.memory = (part.detach().clone() for part in inputs)
         rows, slots, width = self.x.shape
-        self.f, self.d_f = self.x.new_zeros(rows, slots + 1, width), self.x.new_zeros(rows, slots + 1, width)
+        self.f, self.d_f = (
+            self.x.new_zeros(rows, slots + 1, width),
+            self.x.new_zeros(rows, slots + 1, width),
+        )
         self.d_x, self.d_memory = torch.zeros_like(self.x), torch.zeros_like(self.memory)
         self.d_weights = torch.zeros_like(self.weights)
 

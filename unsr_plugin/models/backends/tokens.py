@@ -6,17 +6,16 @@ from typing import Protocol, Sequence
 
 from torch import Tensor, nn
 
-MEMORY_SLOT, SELF_SLOT = 0, 1
-
 
 class Tokens(Protocol):
     """The tokens of some agents over some steps.
 
     A *view* is one agent at one step. How views and tokens are laid out is the back end's affair:
-    the model applies layers along the last axis, and comes here for everything else.
+    the model applies layers along the last axis, and comes here for everything else. A `kind`
+    counts through the layout's entity segments.
     """
 
-    features: Sequence[Tensor]  # of the self token, then of each of the layout's entity segments
+    features: Sequence[Tensor]  # of the self token, then of each kind
 
     def recur(
         self, blocks: nn.ModuleList, embedded: Sequence[Tensor], memory: Tensor
@@ -27,8 +26,26 @@ class Tokens(Protocol):
         an agent is not active leaves its memory as it is.
         """
 
+    def without_memory(self) -> Tokens:
+        """The same tokens but the memory, for `recur` and `flat_linear`."""
+
     def flat_linear(self, f: Tensor, layer: nn.Linear) -> Tensor:
         """layer(flatten(f)) for each view, with zeros for unseen entities."""
+
+    def split(self, f: Tensor) -> Sequence[Tensor]:
+        """Each view's memory and self token, then the tokens of each kind."""
+
+    def mean(self, kind: int, values: Tensor) -> Tensor:
+        """For each view, the mean over the tokens of a kind that it sees; zero if none."""
+
+    def broadcast(self, kind: int, values: Tensor) -> Tensor:
+        """Each view's values, repeated for its tokens of a kind."""
+
+    def by_slot(self, kind: int, values: Tensor) -> Tensor:
+        """A kind's tokens' values as [*views, count, width], with zeros for the unseen."""
+
+    def select(self, values: Tensor) -> Tensor:
+        """From [time, batch, agents, width], each view's values."""
 
     def spread(self, values: Tensor) -> Tensor:
         """Each view's values, as [time, batch, agents, width], with zeros for inactive agents."""

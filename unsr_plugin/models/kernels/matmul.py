@@ -82,7 +82,10 @@ def product(*operands: np.ndarray) -> None:
 @intrinsic
 def _transpose_square(_: Any, out: Any, x: Any, top: Any, left: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, source = Matrix(context, builder, out, args[0]), Matrix(context, builder, x, args[1])
+        target, source = (
+            Matrix(context, builder, out, args[0]),
+            Matrix(context, builder, x, args[1]),
+        )
         top, left, index, half = args[2], args[3], args[2].type, LANES // 2
 
         def line(first: Any, offset: int, count: Any) -> Any:  # past the edge: the last line again

@@ -21,6 +21,7 @@ class Packing(NamedTuple):
     members: ndarray  # [tokens]: token numbers, view by view
     slot_bounds: ndarray  # [slots + 1]: each slot's stretch of token numbers
     owners: ndarray  # [tokens]: the view of each token
+    remembers: bool  # False: `members` and `slot_bounds` leave the memory tokens out
 
 
 @kernel
@@ -79,6 +80,12 @@ def copy_row(out: ndarray, out_row: int, x: ndarray, row: int) -> None:
 def add_row(out: ndarray, out_row: int, x: ndarray, row: int) -> None:
     for c in range(0, x.shape[1], LANES):
         store(out, out_row, c, load(out, out_row, c) + load(x, row, c))
+
+
+@kernel
+def sum_rows(out: ndarray, x: ndarray, index: ndarray) -> None:
+    for row, out_row in enumerate(index):
+        add_row(out, out_row, x, row)
 
 
 @kernel

@@ -47,11 +47,18 @@ def _forward(program: ndarray, weights: ndarray, bounds: ndarray, work: Workspac
     for i, step in enumerate(program):
         x, out = work.values[step.source, :n, : step.inputs], work.values[i + 1, :n, : step.outputs]
         if step.operator == LINEAR:
-            operators.linear(out, x, reshaped(weights[step.offset :], step.inputs + 1, step.outputs, step.outputs))
+            operators.linear(
+                out,
+                x,
+                reshaped(weights[step.offset :], step.inputs + 1, step.outputs, step.outputs),
+            )
         elif step.operator == RELU:
             operators.relu(out, x)
         elif step.operator == ADD_NORM:
-            y, normed = work.values[step.second, :n, : step.inputs], work.kept[i, 0, :n, : step.inputs]
+            y, normed = (
+                work.values[step.second, :n, : step.inputs],
+                work.kept[i, 0, :n, : step.inputs],
+            )
             affine = reshaped(weights[step.offset :], 2, step.inputs, step.inputs)
             operators.add_norm(out, x, y, affine, normed, work.stats[i])
         else:
@@ -74,7 +81,9 @@ def _backward(
                 product(d_x, d_out, matrix, d_x)
             else:
                 product(d_x, d_out, matrix)
-            d_matrix = reshaped(d_weights[step.offset :], step.inputs + 1, step.outputs, step.outputs)
+            d_matrix = reshaped(
+                d_weights[step.offset :], step.inputs + 1, step.outputs, step.outputs
+            )
             operators.linear_weight_gradient(d_matrix, d_out, x)
         elif step.operator == RELU:
             operators.relu_gradient(d_x, d_out, x)
@@ -135,12 +144,13 @@ def forward(
         stop = _tile_edge(packing, first, 1, rows, work.values.shape[1]) + 1
         bounds = packing.view_bounds[first : stop + 1]
         members = packing.members[bounds[0] : bounds[-1]]
-        for view in range(first, stop):
+        memories = range(first, stop if packing.remembers else first)
+        for view in memories:
             copy_row(x, view, memory, packing.places[view] % rows)
         _gather(work.values[0], x, members)
         _forward(program, weights, bounds, work)
         _scatter(out, work.values[-1, :, :width], members)
-        for view in range(first, stop):
+        for view in memories:
             copy_row(memory, packing.places[view] % rows, out, view)
         first = stop
 
@@ -162,7 +172,9 @@ def backward(
     for step in program:
         if step.operator == LINEAR:
             matrix = reshaped(weights[step.offset :], step.inputs, step.outputs, step.outputs)
-            transpose(reshaped(transposed[step.offset :], step.outputs, step.inputs, step.inputs), matrix)
+            transpose(
+                reshaped(transposed[step.offset :], step.outputs, step.inputs, step.inputs), matrix
+            )
     rows, width = d_memory.shape
     stop = len(packing.places)
     while stop > 0:
@@ -172,11 +184,12 @@ def backward(
         _gather(work.values[0], x, members)
         _forward(program, weights, bounds, work)
         _gather(work.gradients[-1], d_out, members)
-        for view in range(first, stop):
+        memories = range(first, stop if packing.remembers else first)
+        for view in memories:
             token = packing.view_bounds[view] - bounds[0]
             add_row(work.gradients[-1], token, d_memory, packing.places[view] % rows)
         _backward(d_weights, program, transposed, bounds, work)
         _scatter(d_x, work.gradients[0, :, :width], members)
-        for view in range(first, stop):
+        for view in memories:
             copy_row(d_memory, packing.places[view] % rows, d_x, view)
         stop = first

@@ -1,0 +1,3 @@
+# RNN-QMIX: PyMARL2's GRU agent under QMIX.
+encoder: gru
+mixer: qmix

@@ -1,0 +1,2 @@
+# UNSR-H: the mixer attends to the memories h(t).
+mixer_query: memory

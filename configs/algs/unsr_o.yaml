@@ -1,0 +1,2 @@
+# UNSR-O: the mixer attends to the raw observations.
+mixer_query: obs

@@ -1,0 +1,5 @@
+# Our agent: each targeted action is scored from its target's token. No weight depends on the
+# number of units, which is why the last action and the agent's id stay out of the input.
+head: pooled
+obs_last_action: False
+obs_agent_id: False

@@ -1,0 +1,2 @@
+# UNSR-QMIX: the UNSR agent under QMIX.
+mixer: qmix

@@ -1,0 +1,3 @@
+# UPDeT-QMIX: the same encoder with UPDeT's head, under QMIX.
+head: updet
+mixer: qmix

@@ -1,0 +1,81 @@
+"""The encoder's output f = {h(t), e_1..e_m}, as a head reads it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unsr_plugin.layout import EntityLayout
+from unsr_plugin.models.backends.tokens import Tokens
+
+
+@dataclass
+class Encoding:
+    """Results have leading axes that stand for agents and steps, written `...` here.
+
+    They differ between the back ends, so a head should work along the last axes only.
+    """
+
+    layout: EntityLayout
+    tokens: Tokens
+    values: Tensor
+    obs: Tensor  # [time, batch, agents, obs_size]
+
+    @cached_property
+    def _parts(self) -> Sequence[Tensor]:
+        return self.tokens.split(self.values)
+
+    @property
+    def memory(self) -> Tensor:
+        """h(t): [..., width]."""
+        return self._parts[0]
+
+    @property
+    def own(self) -> Tensor:
+        """The self token: [..., width]."""
+        return self._parts[1]
+
+    def entities(self, name: str) -> Tensor:
+        """A segment's tokens, with zeros for the unseen: [..., count, width]."""
+        kind = self.layout.kind_of(name)
+        return self.tokens.by_slot(kind, self._parts[2 + kind])
+
+    def pooled(self) -> list[Tensor]:
+        """For each segment of entities, the mean of its visible tokens: [..., width]."""
+        return [self.tokens.mean(kind, part) for kind, part in enumerate(self._parts[2:])]
+
+    def flat_linear(self, layer: nn.Linear) -> Tensor:
+        """layer(flatten(f)): [..., outputs]."""
+        return self.tokens.flat_linear(self.values, layer)
+
+    def match_targets(self, vector: Tensor) -> Tensor:
+        """`vector`, [..., width], dotted with each targeted action's target: [..., targeted].
+
+        A target that is out of sight gives zero.
+        """
+        layout, targets = self.layout, self.layout.targets
+        if targets is None:
+            return vector[..., :0]
+        attacks = self._match(targets.segment, vector, layout.n_targeted)
+        if targets.healer_column is None:
+            return attacks
+        # A healer's action j heals agent j. An agent's own row is missing from its allies.
+        device, nobody = vector.device, layout.n_agents - 1
+        agent = torch.arange(layout.n_agents, device=device).unsqueeze(1)
+        patient = torch.arange(layout.n_targeted, device=device)
+        slot = (patient - (patient > agent).long()).masked_fill(patient == agent, nobody)
+        slot = self.tokens.select(slot.clamp(max=nobody).expand(*self.obs.shape[:-1], -1))
+        heals = self._match(layout.entities[0].name, vector, layout.n_agents).gather(-1, slot)
+        is_healer = self.tokens.select(self.obs[..., targets.healer_column, None]) != 0
+        return torch.where(is_healer, heals, attacks)
+
+    def _match(self, name: str, vector: Tensor, length: int) -> Tensor:
+        kind = self.layout.kind_of(name)
+        dots = (self._parts[2 + kind] * self.tokens.broadcast(kind, vector)).sum(-1, keepdim=True)
+        dots = self.tokens.by_slot(kind, dots).squeeze(-1)
+        return functional.pad(dots, (0, length - dots.shape[-1]))
