@@ -31,3 +31,9 @@ edits:
     before: sc_env = StarCraft2Env(**env_args)
     add: from smac.env import StarCraft2Env
     if_found: true
+
+  - file: src/learners/dmaq_qatten_learner.py
+    reason: QPLEX calls .cuda() outright, and so fails on a CPU.
+    replace: cur_max_actions_onehot = th.zeros(cur_max_actions.squeeze(3).shape + (self.n_actions,)).cuda()
+    add: cur_max_actions_onehot = th.zeros(cur_max_actions.squeeze(3).shape + (self.n_actions,), device=batch.device)
+    if_found: true

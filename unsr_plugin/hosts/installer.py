@@ -39,7 +39,8 @@ class Plan:
         for path, texts in self.changes.items():
             old, new = ((text or "").splitlines() for text in texts)
             lines += difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm="")
-        return "\n".join([*(lines or ["Nothing to change."]), *self.notes])
+        text = "\n".join([*(lines or ["Nothing to change."]), *self.notes])
+        return text.encode("utf-8", "surrogateescape").decode(errors="replace")
 
     def apply(self) -> str:
         changes = self.changes

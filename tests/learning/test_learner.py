@@ -1,0 +1,135 @@
+import copy
+import faulthandler
+import sys
+
+import pytest
+import torch
+
+from tests.support import builders
+from tests.support.processes import ROOT
+from unsr_plugin import threads
+from unsr_plugin.errors import UnsrError
+
+EXAMPLE = f"{ROOT}/examples/own_parts.py"
+
+
+def gradient_of(data, name="unsr", **changes):
+    learner = builders.learner(name, minibatches=1, **changes)
+    learner.train(data, 0, 0)
+    return builders.gradient(learner)
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [("unsr", "auto"), ("unsr", "dense"), ("unsr_paper", "auto"), ("rnn_qmix", "auto")],
+)
+def test_padding_changes_nothing(name, backend):
+    data = builders.batch()
+    padded = {k: torch.cat([v, torch.zeros_like(v[:, :3])], 1) for k, v in data.items()}
+    empty = padded["filled"][..., 0] == 0
+    for key in ("obs", "state", "reward", "actions", "terminated"):
+        padded[key][empty] = 7
+    found, expected = (gradient_of(one, name, attention_backend=backend) for one in (padded, data))
+    torch.testing.assert_close(found, expected)
+
+
+def test_what_a_dead_agent_does_changes_nothing():
+    data = builders.batch()
+    data["obs"][:, 2:, 0] = 0
+    other = copy.deepcopy(data)
+    other["actions"][:, 2:, 0], other["avail_actions"][:, 2:, 0] = 5, 1
+    for name in ("unsr", "unsr_qmix"):
+        assert torch.equal(gradient_of(other, name), gradient_of(data, name))
+
+
+def test_all_targets_are_computed_before_the_first_gradient_step():
+    data, means = builders.batch(lengths=(4, 4, 4, 4)), []
+    for minibatches in (1, 4):
+        learner = builders.learner(minibatches=minibatches, lr=0.5)  # large, to change the argmax
+        learner.train(data, 0, 0)
+        means.append(learner.logger["target_mean"])
+        assert learner.optimiser.state_dict()["state"][0]["step"] == minibatches
+    assert means[0] == pytest.approx(means[1], abs=1e-6)
+
+
+def test_targets_are_copied_at_the_interval():
+    learner, copied = builders.learner(target_update_interval=16), []
+    for episode in range(0, 40, 8):
+        learner.train(builders.batch(), 0, episode)
+        copied.append(
+            torch.equal(builders.weights(learner.online), builders.weights(learner.target))
+        )
+    assert copied == [False, False, True, False, True]
+
+
+def test_the_gradient_is_clipped():
+    assert gradient_of(builders.batch(), grad_norm_clip=0.01).norm() == pytest.approx(
+        0.01, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("key", ["obs", "reward", "state"])
+def test_a_loss_that_is_not_finite_never_reaches_the_weights(key):
+    learner, data = builders.learner(), builders.batch()
+    before = builders.weights(learner.online)
+    data[key][0, 0] = float("nan")
+    with pytest.raises(UnsrError, match="not finite"):
+        learner.train(data, 0, 0)
+    assert torch.equal(builders.weights(learner.online), before)
+
+
+def test_threads_change_no_bit_and_never_deadlock(monkeypatch):
+    results, interval = [], sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    faulthandler.dump_traceback_later(200, exit=True, file=sys.__stderr__)
+    try:
+        threads.take_from_torch()
+        for count in (1, 3):
+            monkeypatch.setattr(threads, "take_from_torch", lambda count=count: count)
+            learner = builders.learner(minibatches=2)
+            for seed in range(60):
+                learner.train(builders.batch(seed=seed), 0, seed)
+            results.append(builders.weights(learner.online))
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+        sys.setswitchinterval(interval)
+    assert torch.equal(*results)
+
+
+def test_no_two_configs_give_the_same_loss():
+    losses = set()
+    for name in builders.FAMILY:
+        learner = builders.learner(name)
+        learner.train(builders.batch(), 0, 0)
+        losses.add(learner.logger["loss_td"])
+    assert len(losses) == len(builders.FAMILY) == 10
+
+
+@pytest.mark.parametrize("name", builders.FAMILY)
+def test_vdn_works_with_any_agent(name):
+    assert gradient_of(builders.batch(), name, mixer="vdn").any()
+
+
+def test_the_example_mixer_and_head_work_on_both_back_ends():
+    parts = {
+        "mixer": f"{EXAMPLE}:WeightedSum",
+        "mixer_args": {"width": 16},
+        "head": f"{EXAMPLE}:MaxHead",
+        "head_args": {"segment": "enemies"},
+    }
+    found = [gradient_of(builders.batch(), attention_backend=b, **parts) for b in ("auto", "dense")]
+    torch.testing.assert_close(*found)
+    assert found[0].any()
+
+
+@pytest.mark.parametrize(
+    ("mixer", "message"),
+    [
+        ("qmx", "Did you mean 'qmix'"),
+        (f"{EXAMPLE}:Weighted", "'WeightedSum'"),
+        ("no.py:M", "not exist"),
+    ],
+)
+def test_a_mixer_that_is_not_there_is_named(mixer, message):
+    with pytest.raises(UnsrError, match=message):
+        builders.learner(mixer=mixer)

@@ -1,0 +1,68 @@
+"""A cooperative task that needs memory, with switches that make it misbehave."""
+
+import os
+
+import numpy as np
+
+from unsr_plugin.layout import EntityLayout, Targets, end_to_end
+
+AGENTS, DOORS, STEPS = 2, 3, 4
+
+
+class Cue:
+    """One door is marked at the first step only. At the last, both agents must choose it."""
+
+    episode_limit = STEPS
+
+    def __init__(self, map_name="cue", seed=None, fail_at=0, nan_at=0, diary=""):
+        self.n_agents, self.fail_at, self.nan_at, self.diary = AGENTS, fail_at, nan_at, diary
+        self.total_steps = 0
+        self.reseed(seed)
+
+    def reseed(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def entity_layout(self):
+        parts = [("own", "self", 1, 2), ("doors", "other", DOORS, 1 + DOORS)]
+        return EntityLayout.of_env(self.get_env_info(), end_to_end(parts), (), Targets(1, "doors"))
+
+    def get_env_info(self):
+        return {
+            "obs_shape": 2 + DOORS * (1 + DOORS),
+            "state_shape": DOORS + 1,
+            "n_agents": AGENTS,
+            "n_actions": 1 + DOORS,
+            "episode_limit": STEPS,
+        }
+
+    def reset(self):
+        self.t, self.door = 0, self.rng.integers(DOORS)
+        if self.diary:
+            with open(self.diary, "a") as file:
+                print(os.getpid(), self.rng.random(), np.random.random(), file=file)
+
+    def step(self, actions):
+        self.t, self.total_steps = self.t + 1, self.total_steps + 1
+        if self.total_steps == self.fail_at:
+            raise RuntimeError("the door is stuck")
+        won = self.t == STEPS and all(int(action) == 1 + self.door for action in actions)
+        reward = np.nan if self.total_steps == self.nan_at else float(won)
+        return reward, self.t == STEPS, {"battle_won": won}
+
+    def get_obs(self):
+        marks = (np.arange(DOORS) == self.door) * (self.t == 0)
+        obs = np.concatenate([[1, self.t / STEPS], np.column_stack([marks, np.eye(DOORS)]).ravel()])
+        return np.tile(obs, (AGENTS, 1)).astype(np.float32)
+
+    def get_state(self):
+        return np.append(np.eye(DOORS)[self.door], self.t / STEPS).astype(np.float32)
+
+    def get_avail_actions(self):
+        choosing = self.t == STEPS - 1
+        return np.array([[not choosing] + [choosing] * DOORS] * AGENTS, int)
+
+    def get_stats(self):
+        return {}
+
+    def close(self):
+        pass
