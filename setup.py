@@ -7,6 +7,6 @@ DATA = {"unsr_plugin.configs": "configs", "unsr_plugin.registry_patches": "regis
 setup(
     packages=[*find_packages(include=["unsr_plugin*"]), *DATA],
     package_dir={"unsr_plugin": "unsr_plugin", **DATA},
-    package_data={"": ["*.yaml", "*/*.yaml", "py.typed"]},
+    package_data={"": ["*.yaml", "*/*.yaml", "*.html", "py.typed"]},
     include_package_data=False,
 )

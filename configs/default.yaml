@@ -1,4 +1,6 @@
 # What `unsr train` starts from. A host has a default.yaml of its own, with the same keys.
+env_args: {}
+layout: null # for an env that does not know its own
 seed: null # drawn at random, and recorded
 t_max: 10000
 test_nepisode: 32

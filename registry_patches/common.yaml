@@ -31,7 +31,6 @@ edits:
 
   - file: src/envs/__init__.py
     reason: Used by the other edits to this file.
-    before: import sys
     add: from unsr_plugin.hosts import registry as unsr
 
   - file: src/main.py
@@ -82,6 +81,12 @@ edits:
     reason: Save atomically when a checkpoint is due, and act on a signal that was held back.
     before: n_test_runs = max(1, args.test_nepisode // runner.batch_size)
     add: unsr.after_update(runner.t_env, last_test_T, last_log_T)
+
+  - file: [$RUN, $OTHER_RUNS]
+    reason: The host's tensorboard_logger cannot be imported beside a current protobuf.
+    replace: logger.setup_tb(tb_exp_direc)
+    add: unsr.setup_tensorboard(logger, tb_exp_direc)
+    if_found: true
 
   - file: [$RUN, $OTHER_RUNS]
     reason: Waiting a second for each of sacred's and pymongo's threads only delays the end.

@@ -53,6 +53,11 @@ def fresh_copy(variable, folder):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_smax_once(tmp_path_factory):
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
+
+
 @pytest.fixture
 def pymarl2(tmp_path):
     return fresh_copy("PYMARL2_PATH", tmp_path)

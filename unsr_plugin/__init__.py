@@ -6,12 +6,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unsr_plugin.hosts.registry import config_path as config_path
+    from unsr_plugin.hosts.registry import register as register
     from unsr_plugin.learning.policy import load_policy as load_policy
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without torch.
-_PUBLIC = {"load_policy": "unsr_plugin.learning.policy"}
+_PUBLIC = {
+    "config_path": "unsr_plugin.hosts.registry",
+    "load_policy": "unsr_plugin.learning.policy",
+    "register": "unsr_plugin.hosts.registry",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,9 @@ import json
 import logging
 import sys
 import warnings
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import click
 
@@ -29,6 +30,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 
 def env_option(**options: Any) -> Callable[..., Any]:
     return click.option("--env-config", help="A shipped env config, or a YAML file.", **options)
+
+
+@contextmanager
+def _study_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in ("matplotlib", "scipy", "submitit"):
+            raise
+        raise UnsrError(f"This needs {error.name}: install the extra study.") from None
 
 
 class _Commands(click.Group):
@@ -80,7 +91,8 @@ def evaluate(
     """Play test_nepisode episodes with a saved policy."""
     from unsr_plugin.standalone.evaluate import evaluate
 
-    result = evaluate(checkpoint, updates, save_replay)
+    with redirect_stdout(sys.stderr):  # envs print, and standard output is for the result
+        result = evaluate(checkpoint, updates, save_replay)
     if as_json:
         click.echo(json.dumps(result))
         return
@@ -103,7 +115,9 @@ def layout(env_config: str, as_json: bool, updates: dict[str, str]) -> None:
     from unsr_plugin import config, resolving
     from unsr_plugin.envs import probe
 
-    found = probe.find_layout(probe.build_env(resolving.resolve(config.BASE, env_config, updates)))
+    resolved = resolving.resolve(config.BASE, env_config, updates)
+    with redirect_stdout(sys.stderr):  # env packages print as they load
+        found = probe.find_layout(probe.build_env(resolved), resolved)
     if as_json:
         keys = ("name", "offset", "count", "width")
         segments = [{key: getattr(segment, key) for key in keys} for segment in found.segments]
@@ -171,3 +185,78 @@ def upload(results: tuple[Path, ...]) -> None:
             faults += 1
     if faults:
         raise UnsrError(f"{faults} of {len(folders)} runs were not uploaded.")
+
+
+@main.command()
+@click.argument("study", type=PATH)
+@click.option(
+    "--workers", type=click.IntRange(1), help="Runs at once: 1 here, any number on Slurm."
+)
+@click.option("--slurm", "partition", metavar="PARTITION", help="Submit the runs to Slurm.")
+@click.option("--host", type=PATH, metavar="CHECKOUT", help="Run through this host's main.py.")
+@click.option("--dry-run", is_flag=True, help="Check and list the runs, and start none.")
+@click.option(
+    "--on-code-change",
+    type=click.Choice(["keep", "rerun"]),
+    help="What to do with runs made by code that has changed since.",
+)
+def sweep(
+    study: Path,
+    workers: int | None,
+    partition: str | None,
+    host: Path | None,
+    dry_run: bool,
+    on_code_change: str | None,
+) -> None:
+    """Run every config, map and seed of a study file. Repeat it to finish what is left."""
+    from unsr_plugin.study.sweep import Sweep
+
+    with redirect_stdout(sys.stderr):
+        planned = Sweep(study, host, on_code_change)
+    if dry_run:
+        click.echo("\n".join(planned.listing()))
+        return
+    with _study_extra():
+        planned.run(workers, partition)
+
+
+@main.command()
+@click.argument("results", type=PATH, nargs=-1)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="Where the report goes.")
+@click.option(
+    "--mongo", "from_mongo", is_flag=True, help="Read the database in UNSR_MONGO_URL too."
+)
+@click.option("--metric", default="test_battle_won_mean", show_default=True, help="What to report.")
+@click.option("--threshold", default=0.5, show_default=True, help="Report the steps to this value.")
+def report(
+    results: tuple[Path, ...], out: Path, from_mongo: bool, metric: str, threshold: float
+) -> None:
+    """Draw curves and tables from the runs of any PyMARL-family code."""
+    from unsr_plugin.study import records
+    from unsr_plugin.tracking import mongo
+
+    with _study_extra():
+        from unsr_plugin.study.report import report
+
+    if not results and not from_mongo:
+        raise UnsrError("There is nothing to read: give a folder such as results, or --mongo.")
+    found = [records.from_folder(folder, metric) for folder in mongo.run_folders(results)]
+    if from_mongo:
+        found += records.from_database(mongo.database_from_environment(), metric)
+    written = report(found, out, metric, threshold)
+    click.echo(written.results().markdown())
+    click.echo(f"Runs left out: {len(written.found.left_out)}. Report: {out / 'report.md'}")
+
+
+@main.command()
+@click.argument("checkpoint", type=PATH)
+@click.option(
+    "--out", type=PATH, default="episode.html", show_default=True, help="The page to write."
+)
+@with_updates
+def explain(checkpoint: Path, out: Path, updates: dict[str, str]) -> None:
+    """Write a page that plays an episode, with attention, Q-values and credit."""
+    from unsr_plugin.study.explain import explain
+
+    explain(checkpoint, updates, out)
+    click.echo(out)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import copy
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Iterable, Literal, Mapping
 
 import yaml
 
-from unsr_plugin import configs
 from unsr_plugin.errors import UnsrError, unknown
 
-SHIPPED = Path(configs.__file__).parent
+SHIPPED = Path(*import_module("unsr_plugin.configs").__path__)
 BASE = "unsr"
 
 Folder = Literal["algs", "envs"]
@@ -84,9 +84,18 @@ def algorithm(name: str) -> dict[str, Any]:
     return merge(algorithm(parent), {"name": path.stem}, own)
 
 
+def read_config(path: Path | str) -> dict[str, Any]:
+    """Results are filed by map, so an env of the user's own is given its class's name as one."""
+    settings = read_yaml(path)
+    _, colon, class_name = str(settings.get("env")).rpartition(":")
+    if colon:
+        settings["env_args"] = {"map_name": class_name, **(settings.get("env_args") or {})}
+    return settings
+
+
 def environment(name: str) -> dict[str, Any]:
     """A shipped env config, or a file laid over the shipped one of its `env`."""
-    own = read_yaml(_find("envs", name))
+    own = read_config(_find("envs", name))
     family = own.get("env")
     known = family != name and family in names(SHIPPED / "envs")
     return merge(environment(str(family)), own) if known else own

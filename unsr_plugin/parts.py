@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from importlib import import_module, util
+from importlib import import_module, metadata, util
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -23,7 +23,7 @@ def anchored(name: str) -> str:
     return f"{Path(source).expanduser().resolve()}:{attribute}" if source.endswith(".py") else name
 
 
-def _module(what: str, source: str) -> Any:
+def module(what: str, source: str) -> Any:
     if not source.endswith(".py"):
         try:
             return import_module(source)
@@ -45,18 +45,27 @@ def _module(what: str, source: str) -> Any:
     return sys.modules[name]
 
 
+def version_of(source: str) -> str | None:
+    """Of the installed package that a module belongs to."""
+    package = source.partition(".")[0]
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return None
+
+
 def load(what: str, name: str, *methods: str) -> Any:
     """The class called `name`, which must have one of `methods`."""
     source, _, attribute = name.rpartition(":")
-    module = _module(what, source)
+    found = module(what, source)
     fitting = [
         key
-        for key, value in vars(module).items()
+        for key, value in vars(found).items()
         if isinstance(value, type) and any(hasattr(value, method) for method in methods)
     ]
     if attribute not in fitting:
         raise unknown(f"{what} class (one with a `{methods[0]}` method)", attribute, fitting)
-    return getattr(module, attribute)
+    return getattr(found, attribute)
 
 
 def choose(what: str, name: str, registry: Mapping[str, Any]) -> Any:
@@ -72,4 +81,5 @@ def files(config: Mapping[str, Any]) -> list[Path]:
     """The source files of the user's own parts in a config."""
     names = [(key, str(config.get(key))) for key in KEYS]
     sources = [(key, name.rpartition(":")[0]) for key, name in names if is_users(name)]
-    return [Path(s if s.endswith(".py") else _module(key, s).__file__) for key, s in sources]
+    sources += [("env", s) for s in [str(config["env_args"].get("module"))] if s.endswith(".py")]
+    return [Path(s if s.endswith(".py") else module(key, s).__file__) for key, s in sources]

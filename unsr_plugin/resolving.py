@@ -15,6 +15,14 @@ from unsr_plugin.settings import Settings
 KEYS = frozenset(Settings.model_fields)
 
 
+class Inapplicable(UnsrError):
+    """A setting that this config lacks or has no use for, though another might."""
+
+    def __init__(self, key: str, message: object) -> None:
+        super().__init__(str(message))
+        self.key = key
+
+
 def like(key: str, value: Any, model: Any) -> Any:
     """`value` as the type of the default that it replaces, so that "false" is never true."""
     if isinstance(model, str) and type(value) in (int, float):
@@ -42,7 +50,7 @@ def apply_updates(config: Mapping[str, Any], updates: Mapping[str, str]) -> dict
                 raise unknown("setting", dotted, _dotted_keys(result))
             table = table[parent]
         if key not in table and not (parents and parents[0] in Settings.FREE_FORM):
-            raise unknown("setting", dotted, _dotted_keys(result))
+            raise Inapplicable(dotted, unknown("setting", dotted, _dotted_keys(result)))
         current = table.get(key)
         value = like(dotted, configs.parse_value(dotted, text, current), current)
         table.update(configs.merge({key: current}, {key: value}))
@@ -70,7 +78,7 @@ def check(
     settings = Settings.read(config)
     for key, reason in settings.without_effect().items():
         if key in typed:
-            raise UnsrError(f"{key} would have no effect {reason}: leave it out.")
+            raise Inapplicable(key, f"{key} would have no effect {reason}: leave it out.")
     anchored = {key: parts.anchored(getattr(settings, key)) for key in parts.KEYS}
     return {**config, **settings.model_dump(), **anchored}
 

@@ -93,6 +93,7 @@ class Settings(LearnerSettings):
     learner: Literal["unsr_learner"]
     env: str
     env_args: Dict[str, Any]
+    layout: Optional[Dict[str, Any]] = None
     seed: Optional[Annotated[int, Field(ge=0, lt=2**31)]] = None
     use_cuda: bool
 
@@ -157,7 +158,11 @@ class Settings(LearnerSettings):
         transformer = "head token_dim attention_heads mlp_dim blocks unit_state_dim"
         attention = "mixer_query mixer_heads mixer_state_value"
         rules = [
-            (True, "with unsr_learner", "agent critic_lr run test_greedy"),
+            (
+                True,
+                "with unsr_learner",
+                "agent critic_lr run test_greedy hidden_dim add_value_last_step",
+            ),
             (not gru, "unless encoder=gru", "rnn_hidden_dim"),
             (gru, "with encoder=gru", f"{transformer} mask_unseen attention_backend"),
             (self.head == "updet", "with head=updet", "unit_state_dim"),

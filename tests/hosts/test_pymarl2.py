@@ -80,9 +80,7 @@ def test_no_game_outlives_a_run(trainer, ending):
 
 @needs("smac")
 def test_a_crash_of_the_game_is_a_truncation_and_no_defeat(trainer):
-    on_smac(
-        trainer, *SHORT, env={"STANDIN_CRASH_LOOP": "40"}, *["test_nepisode=2"] * trainer.host
-    ).finish()
+    on_smac(trainer, *SHORT, env={"STANDIN_CRASH_LOOP": "40"}).finish()
     record = trainer.records[0]
     assert any("game_crashed" in name for name in record.metrics)
     if trainer.host:  # its first episodes are for training, and ours for a test
@@ -138,7 +136,7 @@ def test_each_config_trains_saves_resumes_and_evaluates(host, config):
 )
 def test_parts_of_ours_the_hosts_and_the_users_mix(host, config, settings):
     (host.folder / "examples").symlink_to(ROOT / "examples")
-    assert_trained(host.run(*settings, config=config))
+    assert_trained(host.run(*settings, "t_max=200", config=config))
 
 
 def test_rnn_qmix_computes_what_the_hosts_qmix_does(host):

@@ -21,7 +21,7 @@ def started(trainer, *settings, **options):
 
 
 def assert_one_line_error(job, text):
-    assert text in job.output.splitlines()[-1]
+    assert text in job.output.strip().splitlines()[-1]
     assert "Traceback" not in job.output
 
 
@@ -74,7 +74,7 @@ def test_a_killed_worker_fails_the_run(trainer):
 
 def test_an_exception_in_a_worker_fails_the_run_with_its_cause(trainer):
     job = trainer.start("env_args.fail_at=30").finish(1)
-    assert "the door is stuck" in job.output.splitlines()[-1]
+    assert "the door is stuck" in job.output.strip().splitlines()[-1]
     assert "the door is stuck" in trainer.records[0].run["fail_trace"][-1]
 
 

@@ -1,10 +1,9 @@
 """A cooperative task that needs memory, with switches that make it misbehave."""
 
 import os
+import time
 
 import numpy as np
-
-from unsr_plugin.layout import EntityLayout, Targets, end_to_end
 
 AGENTS, DOORS, STEPS = 2, 3, 4
 
@@ -14,17 +13,22 @@ class Cue:
 
     episode_limit = STEPS
 
-    def __init__(self, map_name="cue", seed=None, fail_at=0, nan_at=0, diary=""):
+    def __init__(self, map_name="cue", seed=None, fail_at=0, nan_at=0, diary="", pause=0):
         self.n_agents, self.fail_at, self.nan_at, self.diary = AGENTS, fail_at, nan_at, diary
-        self.total_steps = 0
+        self.total_steps, self.pause = 0, pause
         self.reseed(seed)
 
     def reseed(self, seed):
         self.rng = np.random.default_rng(seed)
 
     def entity_layout(self):
-        parts = [("own", "self", 1, 2), ("doors", "other", DOORS, 1 + DOORS)]
-        return EntityLayout.of_env(self.get_env_info(), end_to_end(parts), (), Targets(1, "doors"))
+        return {
+            "segments": [
+                {"name": "own", "kind": "self", "width": 2},
+                {"name": "doors", "kind": "other", "count": DOORS, "width": 1 + DOORS},
+            ],
+            "targets": {"first_action": 1, "segment": "doors"},
+        }
 
     def get_env_info(self):
         return {
@@ -43,10 +47,11 @@ class Cue:
 
     def step(self, actions):
         self.t, self.total_steps = self.t + 1, self.total_steps + 1
+        time.sleep(self.pause)
         if self.total_steps == self.fail_at:
             raise RuntimeError("the door is stuck")
         won = self.t == STEPS and all(int(action) == 1 + self.door for action in actions)
-        reward = np.nan if self.total_steps == self.nan_at else float(won)
+        reward = np.nan if 0 < self.nan_at <= self.total_steps else float(won)
         return reward, self.t == STEPS, {"battle_won": won}
 
     def get_obs(self):

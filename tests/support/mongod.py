@@ -18,16 +18,17 @@ def free_port():
 
 
 class Mongod:
-    def __init__(self, folder, auth=False):
-        if not shutil.which("mongod"):
+    def __init__(self, folder, auth=False, program="mongod"):
+        if not shutil.which(program):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("mongod is not on the PATH")
         self.folder, self.port, self.auth = folder, free_port(), auth
+        self.program = program
         self.address = f"127.0.0.1:{self.port}"
         self.client = pymongo.MongoClient(self.address, serverSelectionTimeoutMS=30_000)
         self.start()
 
     def start(self):
-        command = ["mongod", "--dbpath", str(self.folder), "--port", str(self.port)]
+        command = [self.program, "--dbpath", str(self.folder), "--port", str(self.port)]
         command += ["--bind_ip", "127.0.0.1", "--nounixsocket", *["--auth"] * self.auth]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(self._listens)

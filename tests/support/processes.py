@@ -20,7 +20,7 @@ UNSR = [sys.executable, "-m", "unsr_plugin"]
 
 CUE = {
     "env": f"{SUPPORT / 'cue.py'}:Cue",
-    "env_args": {"map_name": "cue", "fail_at": 0, "nan_at": 0, "diary": ""},
+    "env_args": {"map_name": "cue", "fail_at": 0, "nan_at": 0, "diary": "", "pause": 0},
     "t_max": 400,
     "test_nepisode": 4,
     **dict.fromkeys(
@@ -84,7 +84,7 @@ class Job:
 
         return wait_for(check)
 
-    def finish(self, status=0, seconds=240):
+    def finish(self, status=0, seconds=150):
         assert self.process.wait(seconds) == status, self.output
         return self
 

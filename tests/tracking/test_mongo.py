@@ -1,12 +1,10 @@
 import json
 import logging
+import os
 import shlex
 import shutil
 import signal
-import socket
-import struct
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import bson
@@ -166,34 +164,12 @@ def test_a_malformed_url_is_not_quoted(password):
     assert "s3cret" not in str(raised.value)
 
 
-def test_a_server_too_old_for_the_driver_is_reported_as_that():
-    """No build that old is to be had, so this one answers the handshake as MongoDB 3.0 does."""
-
-    def serve(listener):
-        connection, _ = listener.accept()
-        with connection:
-            while request := connection.recv(65536):
-                hello = bson.encode(
-                    {"ok": 1, "ismaster": True, "minWireVersion": 0, "maxWireVersion": 3}
-                )
-                header = (
-                    36 + len(hello),
-                    1,
-                    struct.unpack_from("<i", request, 4)[0],
-                    1,
-                    0,
-                    0,
-                    0,
-                    1,
-                )
-                connection.sendall(struct.pack("<iiiiiqii", *header) + hello)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, args=(listener,), daemon=True).start()
-        database = mongo.Database(f"mongodb://127.0.0.1:{listener.getsockname()[1]}")
+def test_a_server_too_old_for_the_driver_is_reported_as_that(tmp_path):
+    if not os.environ.get("OLD_MONGOD") or pymongo.common.MIN_SUPPORTED_WIRE_VERSION <= 8:
+        pytest.skip("needs MongoDB 4.2's mongod in OLD_MONGOD, and a pymongo that has dropped it")
+    with Mongod(tmp_path, program=os.environ["OLD_MONGOD"]) as server:
         with pytest.raises(UnsrError, match="too old for pymongo"):
-            database.check()
-        database.close()
+            mongo.Database(f"mongodb://{server.address}").check()
 
 
 def test_sacreds_own_option_works_beside_a_run_that_did_not_use_it(host, mongod):

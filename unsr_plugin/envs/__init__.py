@@ -6,6 +6,7 @@ An env here is one with PyMARL's `MultiAgentEnv` methods.
 from __future__ import annotations
 
 import inspect
+import re
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Callable, Iterator, Mapping
@@ -16,6 +17,9 @@ from unsr_plugin.errors import UnsrError, unknown
 # name: (class, what to install)
 FAMILIES = {
     "sc2": ("smac.env:StarCraft2Env", "the extras sc2 and smac (not PyPI's smac)"),
+    "sc2v2": ("unsr_plugin.envs.smacv2:SmacV2", "the extras sc2 and smacv2"),
+    "smaclite": ("unsr_plugin.envs.smaclite:SmacLite", "SMAClite, as docs/envs.md shows"),
+    "pettingzoo": ("unsr_plugin.envs.pettingzoo:PettingZoo", "pettingzoo, or the extra mpe"),
     "smax": ("unsr_plugin.envs.smax:Smax", "the extra smax, on Python 3.11 or later"),
 }
 
@@ -36,6 +40,7 @@ def needing(family: str) -> Iterator[None]:
 def env_class(family: str) -> Callable[..., Any]:
     if parts.is_users(family):
         return parts.load("env", family, "get_env_info")
+    family = re.sub("^unsr_", "", family)  # its name in a host that has such an env itself
     if family not in FAMILIES:
         raise unknown("env", family, FAMILIES)
     module, name = FAMILIES[family][0].split(":")
@@ -43,16 +48,20 @@ def env_class(family: str) -> Callable[..., Any]:
         return getattr(import_module(module), name)
 
 
-def check_arguments(constructor: Callable[..., Any], env_args: Mapping[str, Any]) -> None:
+def accepted(constructor: Callable[..., Any], env_args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments to pass. Every run has a map_name and a seed, which an env need not take."""
     parameters = inspect.signature(constructor).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in env_args:
-            if key not in parameters:
-                names = [f"env_args.{name}" for name in parameters]
-                raise unknown("setting", f"env_args.{key}", names)
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return dict(env_args)
+    for key in env_args:
+        if key not in (*parameters, "map_name", "seed"):
+            raise unknown("setting", f"env_args.{key}", [f"env_args.{name}" for name in parameters])
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in env_args:
+            raise UnsrError(f"The setting env_args.{name} is missing: add it to the env config.")
+    return {key: value for key, value in env_args.items() if key in parameters}
 
 
 def make_env(family: str, /, **env_args: Any) -> Any:
     constructor = env_class(family)
-    check_arguments(constructor, env_args)
-    return constructor(**env_args)
+    return constructor(**accepted(constructor, env_args))

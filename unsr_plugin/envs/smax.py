@@ -11,7 +11,9 @@ from unittest import mock
 
 import numpy as np
 
+from unsr_plugin.envs.adapter import Adapter
 from unsr_plugin.envs.batch import Outcome, Snapshot
+from unsr_plugin.envs.scene import Scene
 from unsr_plugin.errors import unknown
 from unsr_plugin.layout import EntityLayout, Targets, end_to_end
 
@@ -30,7 +32,7 @@ with mock.patch.multiple(sys, stdout=io.StringIO(), __stdout__=io.StringIO(), st
 ATTACK_MODES = ("closest", "random")
 
 
-class Smax:
+class Smax(Adapter):
     """One battle, with PyMARL's interface. The defaults are in `configs/envs/smax.yaml`."""
 
     def __init__(
@@ -56,13 +58,15 @@ class Smax:
             attack_mode=attack_mode,
         )
         self.continuing_episode, self.reward_scale = continuing_episode, reward_scale
-        self.n_agents = self.game.num_allies
+        self.n_agents, self.n_actions = self.game.num_allies, self.game.num_ally_actions
+        self.obs_size = self.game.obs_size
+        self.state_size = len(self.game.all_agents) * len(self.game.own_features)
         self.episode_limit = max_steps + 1  # SMAX looks at the clock before it advances it
         self.version = f"jaxmarl {version('jaxmarl')}"
         self._seeds = np.random.default_rng(seed)
-        self._battle = self.batch(1)
+        self._battle = self.make_batch(1)
 
-    def batch(self, size: int) -> SmaxBatch:
+    def make_batch(self, size: int) -> SmaxBatch:
         return SmaxBatch(self, size)
 
     def entity_layout(self) -> EntityLayout:
@@ -79,38 +83,23 @@ class Smax:
             self.get_env_info(), segments, ("own",), targets, segments[-1].width
         )
 
-    def get_env_info(self) -> dict[str, int]:
-        return {
-            "obs_shape": self.game.obs_size,
-            "state_shape": len(self.game.all_agents) * len(self.game.own_features),
-            "n_actions": self.game.num_ally_actions,
-            "n_agents": self.n_agents,
-            "episode_limit": self.episode_limit,
-        }
+    def scene(self) -> Scene:
+        starts = range(0, self.state_size, len(self.game.own_features))
+        return Scene(
+            ["north", "east", "south", "west", "stop"], [(at, at + 1, at + 2) for at in starts]
+        )
 
-    def reset(self) -> tuple[np.ndarray, np.ndarray]:
-        self._now = self._battle.reset(int(self._seeds.integers(2**31)), 1)
-        return self.get_obs(), self.get_state()
+    def reset(self) -> None:
+        self._show(self._battle.reset(int(self._seeds.integers(2**31)), 1))
 
     def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
         chosen = np.array([[int(action) for action in actions]])
-        self._now, outcome = self._battle.step(chosen, np.zeros(1, int))
+        snapshot, outcome = self._battle.step(chosen, np.zeros(1, int))
+        self._show(snapshot)
         return float(outcome.reward[0]), bool(outcome.done[0]), outcome.infos[0]
 
-    def get_obs(self) -> np.ndarray:
-        return self._now.obs[0]
-
-    def get_state(self) -> np.ndarray:
-        return self._now.state[0]
-
-    def get_avail_actions(self) -> np.ndarray:
-        return self._now.avail_actions[0]
-
-    def get_stats(self) -> dict[str, float]:
-        return {}
-
-    def close(self) -> None:
-        pass
+    def _show(self, snapshot: Snapshot) -> None:
+        self.now = Snapshot(*(part[0] for part in snapshot))
 
 
 class SmaxBatch:

@@ -163,5 +163,7 @@ def _play(checkout: Path | None, env_config: str, map_name: str) -> str:
 
     config = resolving.resolve(configs.BASE, env_config, {"env_args.map_name": map_name})
     factory = registry.env_factory(config["env"]) if checkout else partial(make_env, config["env"])
-    facts = in_child(lambda: probe.probe(probe.build_env(config, factory)))
+    if checkout and "common_reward" in configs.read_yaml(checkout / "src/config/default.yaml"):
+        factory = partial(make_env, config["env"])  # EPyMARL only wraps the same classes
+    facts = in_child(lambda: probe.probe(probe.build_env(config, factory), config))
     return selfcheck.play_and_update(config, factory, facts, choose_device(use_cuda=True))

@@ -15,7 +15,7 @@ from sacred.utils import SacredError
 
 from unsr_plugin.envs.probe import EnvFacts
 from unsr_plugin.errors import UnsrError
-from unsr_plugin.hosts import registry
+from unsr_plugin.hosts import adapters, registry
 from unsr_plugin.hosts.replay import HostReplay
 from unsr_plugin.learning.checkpoints import Checkpoint
 from unsr_plugin.running.keeper import Keeper
@@ -38,6 +38,7 @@ class Plan:
     game_build: str | None
     facts: EnvFacts | None  # None with one of the host's own controllers
     device: torch.device
+    our_tensorboard: bool = False
     checkpoint: Path | None = None
     settings: Settings | None = None  # None with one of the host's own learners
 
@@ -58,6 +59,8 @@ class Run:
 class Error(SacredError):
     """Sacred prints it without a traceback."""
 
+    __module__ = "builtins"  # and so with no more than "Error:" before it
+
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
@@ -75,6 +78,8 @@ def supervise(loop: Callable[..., None], args: Any, logger: Any, sacred_run: Any
     recorder.facts["host_commit"] = provenance.host_commit(plan.checkout)
     digest = provenance.code_digest(vars(args), plan.checkout)
     recorder.describe(plan.game_build, digest, checkpoints, str(plan.device))
+    if plan.our_tensorboard:
+        recorder.use_tensorboard(Path(args.local_results_path, "tb_logs", args.unique_token))
     _log_through(recorder, logger)
     evaluating = _adjust(args, plan)
     seed_everything(args.seed)
@@ -126,12 +131,24 @@ class _Overridden:
 
 def make_runner(runner_class: Callable[..., Any], args: Any, logger: Any) -> Any:
     """The host's own runner, whose envs are made through our watch."""
-    watched = partial(Run.current.supervisor.workers.make_env, registry.env_factory(args.env))
+    run, factory = Run.current, registry.env_factory(args.env)
+    if run.plan.settings and hasattr(args, "common_reward"):
+        factory = partial(adapters.keep_truncation, factory)
+    layout = run.plan.facts.layout if run.plan.facts else None
+    watched = partial(run.supervisor.workers.make_env, factory, layout)
     import_module("envs").REGISTRY[WATCHED_ENV] = watched
-    runner = runner_class(args=_Overridden(args, env=WATCHED_ENV), logger=logger)
+    # With `evaluate`, PyMARL3's runners sleep for a second at every step.
+    runner = runner_class(args=_Overridden(args, env=WATCHED_ENV, evaluate=False), logger=logger)
     if args.checkpoint_path and (args.evaluate or args.save_replay):
         runner.log_train_stats_t = float("inf")  # or it logs the first test episode by itself
     return runner
+
+
+def setup_tensorboard(logger: Any, folder: str) -> None:
+    """`supervise` sets ours up. The env of PyMARL2's README has only the host's own writer."""
+    assert Run.planned
+    if not Run.planned.our_tensorboard:
+        logger.setup_tb(folder)
 
 
 def begin(

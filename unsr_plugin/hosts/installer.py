@@ -96,7 +96,8 @@ def _plan_config(plan: Plan, folder: str, name: str, settings: dict) -> None:
             plan.notes.append(f"Kept your own {path}, in place of ours.")
         else:
             path = path.with_name(f"unsr_{name}.yaml")
-            settings = {**settings, "name": path.stem} if "name" in settings else settings
+            key = "name" if folder == "algs" else "env"
+            settings = {**settings, key: f"unsr_{settings[key]}"}
             plan.notes.append(f"The host has a config called {name}, so ours is {path.stem}.")
     if is_free(path):
         body = yaml.safe_dump(settings, sort_keys=False)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import sys
 from contextlib import contextmanager
+from importlib import import_module, util
 from pathlib import Path
 from typing import Any, Iterator
 
 from unsr_plugin import config as configs
 from unsr_plugin import resolving
-from unsr_plugin.config import read_yaml as read_yaml
 from unsr_plugin.envs import probe
 from unsr_plugin.errors import UnsrError, unknown
 from unsr_plugin.hosts import hooks, registry
@@ -19,9 +20,10 @@ from unsr_plugin.running import resources
 from unsr_plugin.running.keeper import checkpoint_to_resume, rehearse
 from unsr_plugin.running.workers import in_child
 from unsr_plugin.settings import Settings
-from unsr_plugin.tracking.recorder import observe
+from unsr_plugin.tracking.recorder import observe, tensorboard_writer
 
 log = logging.getLogger("unsr")
+read_yaml = configs.read_config
 
 # Hosts set the root logger to DEBUG, at which these fill the console and the record.
 for _library in ("git", "jax", "matplotlib", "numba", "pymongo"):
@@ -60,14 +62,25 @@ def launch(experiment: Any, params: list[str], config: dict[str, Any], main_file
             if word.endswith((".yaml", ".yml", ".json")) and "=" not in word:  # sacred's grammar
                 config = configs.merge(config, read_yaml(word))
         updates = configs.parse_updates(w for w in words if "=" in w or not Path(w).is_file())
-        config = _settle(config, updates, read_yaml(source / "config" / "default.yaml"))
+        defaults = read_yaml(source / "config" / "default.yaml")
+        config = settle(config, updates, defaults)
         hooks.Run.planned = _plan(config, source.parent) if _trains(params[1:start]) else None
         experiment.add_config(config)
-        observe(experiment)
+        observe(experiment, _record_folder(config, defaults))
         # Sacred gets the values as they were understood, so the record holds what really ran.
         understood = [f"{key}={_lookup(config, key)!r}" for key in updates]
         head = [word for word in params[:start] if word != "with" or understood]
         experiment.run_commandline([*head, *understood, *params[stop:]])
+
+
+def _record_folder(config: dict[str, Any], host_defaults: dict[str, Any]) -> Path | None:
+    """The host's own choice, unless results are sent elsewhere, which most hosts overlook."""
+    results = config["local_results_path"]
+    if results == host_defaults["local_results_path"]:
+        return None
+    return Path(
+        results, "sacred", str(config["env_args"].get("map_name", config["env"])), config["name"]
+    )
 
 
 def _trains(words: list[str]) -> bool:
@@ -82,7 +95,7 @@ def _lookup(config: Any, dotted: str) -> Any:
     return config
 
 
-def _settle(
+def settle(
     config: dict[str, Any], updates: dict[str, str], host_defaults: dict[str, Any]
 ) -> dict[str, Any]:
     """The run's final config. The host's own algorithms get theirs typed, but not judged."""
@@ -94,6 +107,8 @@ def _settle(
         # The parallel runner logs uneven groups of episodes, and writes no replay.
         config.update(runner="episode", batch_size_run=1)
     if config["learner"] == "unsr_learner":
+        registry.check_honoured(config)
+        _check_selector(config)
         config = resolving.check(config, updates, host_defaults)
     if config["seed"] is None:
         config["seed"] = resolving.new_seed()
@@ -102,14 +117,25 @@ def _settle(
 
 def _probe(config: dict[str, Any]) -> tuple[probe.EnvFacts | None, str | None]:
     env = registry.build_env(config)
-    facts = probe.probe(env) if config["mac"] == "unsr_agent" else None
-    return facts, facts.game_build if facts else probe.game_build(env)
+    layout = registry.find_layout(env, config) if config["mac"] == "unsr_agent" else None
+    game_build = probe.game_build(env)
+    return probe.EnvFacts(layout, env.get_env_info(), game_build) if layout else None, game_build
+
+
+def _check_selector(config: dict[str, Any]) -> None:
+    source = inspect.getsource(import_module("components.action_selectors"))
+    if config["test_noise"] and "test_noise" not in source and "evaluation_epsilon" not in source:
+        raise UnsrError("This host's tests are always greedy: set test_noise=0.")
 
 
 def _plan(config: dict[str, Any], checkout: Path) -> hooks.Plan:
     """Find out, before a record or a worker exists, whether the run can go ahead."""
     facts, game_build = in_child(lambda: _probe(config))
     plan = hooks.Plan(checkout, game_build, facts, resources.choose_device(config["use_cuda"]))
+    if config["use_tensorboard"] and (
+        util.find_spec("tensorboard") or not util.find_spec("tensorboard_logger")
+    ):
+        plan.our_tensorboard = bool(tensorboard_writer())
     if config["checkpoint_path"]:
         plan.checkpoint = checkpoints.locate(config["checkpoint_path"], config["load_step"])
     if config["learner"] == "unsr_learner" and facts:
@@ -117,6 +143,6 @@ def _plan(config: dict[str, Any], checkout: Path) -> hooks.Plan:
         registry.add_host_mixers(facts.layout)
         rehearse(config, facts.layout, checkpoint_to_resume(settings))
         if not (settings.evaluate or settings.save_replay):
-            size = resources.replay_bytes(facts, settings.buffer_size, host=True)
+            size = resources.replay_bytes(facts.info, settings.buffer_size, host=True)
             log.info(resources.check_replay(size, settings.buffer_size))
     return plan

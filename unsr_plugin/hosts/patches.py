@@ -11,14 +11,14 @@ from __future__ import annotations
 import re
 import zlib
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from unsr_plugin import registry_patches
 from unsr_plugin.config import names, read_yaml
 from unsr_plugin.errors import UnsrError
 
-FOLDER = Path(registry_patches.__file__).parent
+FOLDER = Path(*import_module("unsr_plugin.registry_patches").__path__)
 COMMON = "common"
 
 _REMOVED = "# unsr was: "

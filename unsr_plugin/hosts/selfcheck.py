@@ -65,9 +65,11 @@ def play_and_update(
 ) -> str:
     with supervised() as supervisor:
         env_args = {**config["env_args"], "seed": 0}
-        envs = EnvProcesses(partial(supervisor.workers.make_env, factory, **env_args), 1)
+        envs = EnvProcesses(
+            partial(supervisor.workers.make_env, factory, facts.layout, **env_args), 1
+        )
         controller, learner, metrics = _learner(facts.layout, config, device)
-        (played,) = Runner(envs, controller, facts.episode_limit).play(
+        (played,) = Runner(envs, controller, facts.info["episode_limit"]).play(
             1, 0.5, np.random.default_rng(0)
         )
         envs.close()

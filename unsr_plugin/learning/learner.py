@@ -26,6 +26,7 @@ from unsr_plugin.settings import OUR_MIXERS, LearnerSettings
 T = TypeVar("T")
 
 METRICS = ("loss_td", "td_error_abs", "q_taken_mean", "target_mean", "grad_norm")
+DENSE_SLOTS = 10**7  # token slots that a GPU takes at once, which bounds its memory
 CHUNK_SLOTS = 2**17  # token slots that a CPU thread takes at once, so that they stay in cache
 
 
@@ -141,9 +142,10 @@ class Learner:
 
     def _chunks(self, minibatch: Episodes) -> list[Chunk]:
         """The cut depends on the batch alone, so the number of threads cannot change a result."""
-        if not self.agent.runs_in_chunks(minibatch.obs.device):
-            return [Chunk(minibatch)]
         slots = minibatch.actions.numel() * self.agent.tokens_per_view
+        if not self.agent.runs_in_chunks(minibatch.obs.device):
+            count = 2 ** max(0, math.ceil(math.log2(slots / DENSE_SLOTS)))
+            return [Chunk(part) for part in minibatch.split(count)]
         count = 2 ** max(1, math.ceil(math.log2(slots / CHUNK_SLOTS)))
         return [Chunk(part.trimmed()) for part in minibatch.split(count)]
 

@@ -92,7 +92,7 @@ class TransformerAgent(Agent):
         )
         args = {**dict(settings), **settings.head_args, "n_actions": layout.n_actions}
         head_class = parts.choose("head", settings.head, heads.REGISTRY)
-        self.head = head_class(SimpleNamespace(**args, layout=layout))
+        self.head = head_class(SimpleNamespace(**{**args, "layout": layout}))
         if settings.mixer_query == "entities":
             self.entities_emb = nn.Linear((layout.n_slots - 1) * width, z_width)
         self.tokens_per_view = layout.n_slots

@@ -7,23 +7,25 @@ import shutil
 import subprocess
 import warnings
 from pathlib import Path
+from typing import Any, Mapping
 
+import numpy as np
 import psutil
 import torch
 
-from unsr_plugin.envs.probe import EnvFacts
 from unsr_plugin.errors import UnsrError
 
 GIB = 2**30
 
 
-def replay_bytes(facts: EnvFacts, episodes: int, host: bool) -> int:
+def replay_bytes(info: Mapping[str, Any], episodes: int, host: bool) -> int:
     """With every episode at the time limit, which a host's buffer allocates from the start."""
-    layout = facts.layout
     action_bytes = 12 if host else 1  # a host keeps a mask, a one-hot and probabilities
-    agent_bytes = 4 * layout.obs_size + action_bytes * layout.n_actions + 8
-    step_bytes = layout.n_agents * agent_bytes + 4 * layout.state_size + (13 if host else 5)
-    return episodes * (facts.episode_limit + 1) * step_bytes
+    agent_bytes = 4 * np.prod(info["obs_shape"]) + action_bytes * info["n_actions"] + 8
+    step_bytes = (
+        info["n_agents"] * agent_bytes + 4 * np.prod(info["state_shape"]) + (13 if host else 5)
+    )
+    return episodes * (int(info["episode_limit"]) + 1) * int(step_bytes)
 
 
 def memory_limit(

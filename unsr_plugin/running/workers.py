@@ -7,9 +7,11 @@ import os
 import random
 import re
 import signal
+import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, TypeVar
 
@@ -17,8 +19,9 @@ import numpy as np
 import psutil
 import torch
 
-from unsr_plugin.envs import smac
+from unsr_plugin.envs.watched import WatchedEnv
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.layout import EntityLayout
 from unsr_plugin.running.signals import STOP_SIGNALS
 
 T = TypeVar("T")
@@ -42,9 +45,11 @@ class Workers:
         self._first = _number(multiprocessing.Process()) + 1
         self._local: list[Any] = []
 
-    def make_env(self, factory: Callable[..., Any], /, **env_args: Any) -> Any:
+    def make_env(
+        self, factory: Callable[..., Any], layout: EntityLayout | None, /, **env_args: Any
+    ) -> Any:
         if os.getpid() == self._parent:
-            self._local.append(WatchedEnv(factory, env_args, None))
+            self._local.append(WatchedEnv(factory, layout, env_args))
             return self._local[-1]
         os.setpgid(0, 0)  # the game joins this group, so it can be ended even if the worker is gone
         for number in (*STOP_SIGNALS, signal.SIGCHLD):
@@ -57,7 +62,7 @@ class Workers:
         torch.set_num_threads(1)
         entry = self.folder / str(os.getpid())
         entry.touch()
-        return WatchedEnv(factory, {**env_args, "seed": seed}, entry)
+        return _Reporting(entry, partial(WatchedEnv, factory, layout, {**env_args, "seed": seed}))
 
     def failure(self) -> UnsrError | None:
         for entry in self.folder.iterdir():
@@ -130,68 +135,29 @@ def _follow_parent() -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-class WatchedEnv:
-    """Reports a worker's exception, and turns a crash of the game into a truncation."""
+class _Reporting:
+    """Passes every call on to an env in a worker, and leaves the cause of a failure on the roll."""
 
-    def __init__(
-        self, factory: Callable[..., Any], env_args: dict[str, Any], entry: Path | None
-    ) -> None:
+    def __init__(self, entry: Path, make_env: Callable[[], Any]) -> None:
         self._entry = entry
-        self._seen: dict[str, Any] = {}
-        self._crashed = False
-        self._env = self._call(factory, **env_args)
+        self._env = self._call(make_env)
 
     def _call(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
             return method(*args, **kwargs)
+        except UnsrError as error:
+            self._entry.write_text(str(error))
+            sys.exit(1)
         except Exception as error:
-            if self._entry:
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                where = f"{Path(place.filename).name}, line {place.lineno}"
-                self._entry.write_text(f"{type(error).__name__} ({where}): {error}")
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{Path(place.filename).name}, line {place.lineno}"
+            self._entry.write_text(f"{type(error).__name__} ({where}): {error}")
             raise
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._env, name)
-        if not callable(value):
-            return value
-        return lambda *args, **kwargs: self._call(value, *args, **kwargs)
-
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
-        self._crashed = False
-        return self._call(self._env.reset, *args, **kwargs)
-
-    def step(self, actions: Any) -> Any:
-        restarts = smac.restarts(self._env)
-        result = self._call(self._env.step, actions)
-        if smac.restarts(self._env) == restarts:
-            return result
-        # SMAC reports a crash as a plain ending, which would be learnt as a defeat. Bootstrap
-        # instead, and from the last state that was really seen.
-        self._crashed = True
-        return (*result[:-1], {"episode_limit": True, "game_crashed": True})
-
-    def _look(self, name: str) -> Any:
-        if not self._crashed:
-            self._seen[name] = self._call(getattr(self._env, name))
-        return self._seen[name]
-
-    def get_obs(self) -> Any:
-        return self._look("get_obs")
-
-    def get_state(self) -> Any:
-        return self._look("get_state")
-
-    def get_avail_actions(self) -> Any:
-        return self._look("get_avail_actions")
-
-    def get_stats(self) -> Any:
-        try:
-            return self._env.get_stats()
-        except ZeroDivisionError:  # SMAC's win rate, when a crash ended its only episode
-            return {}
+        return partial(self._call, value) if callable(value) else value
 
     def close(self) -> None:
-        if self._entry:
-            self._entry.write_text(_CLOSED)
+        self._entry.write_text(_CLOSED)
         self._env.close()

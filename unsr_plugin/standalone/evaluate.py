@@ -19,7 +19,15 @@ from unsr_plugin.settings import Settings
 from unsr_plugin.standalone.processes import EnvProcesses
 from unsr_plugin.standalone.runner import Played, Runner, start_envs, summarise
 
-CHANGEABLE = ("env_args", "test_nepisode", "test_noise", "seed", "batch_size_run", "load_step")
+CHANGEABLE = (
+    "env_args",
+    "layout",
+    "test_nepisode",
+    "test_noise",
+    "seed",
+    "batch_size_run",
+    "load_step",
+)
 Z_95 = 1.959964
 
 
@@ -44,7 +52,7 @@ class Trial:
         config["env_args"].pop("seed", None)
         settings = Settings.read({**config, "runner": "parallel"})
         env = probe.build_env(config)
-        facts = probe.probe(env)
+        facts = probe.probe(env, config)
         controller = Controller(facts.layout, settings)
         saved.load_policy_into(controller.agent)
         return cls(saved, {**config, **settings.model_dump()}, env, facts, controller)
@@ -52,15 +60,15 @@ class Trial:
     def play(self, count: int, replay_folder: Path | None = None) -> list[Played]:
         config, size = self.config, min(count, self.config["batch_size_run"])
         if replay_folder:
-            if not smac.is_smac(self.env):
+            if not smac.starcraft(self.env):
                 raise UnsrError(
                     f"Only StarCraft II writes replays, and this env is {config['env']}."
                 )
             env_args = {**config["env_args"], "replay_dir": str(replay_folder.resolve())}
             config, size = {**config, "env_args": env_args}, 1  # one game, so one file holds all
         with supervised() as supervisor:
-            envs = start_envs(self.env, config, size, supervisor.workers)
-            runner = Runner(envs, self.controller, self.facts.episode_limit)
+            envs = start_envs(self.env, self.facts.layout, config, size, supervisor.workers)
+            runner = Runner(envs, self.controller, self.facts.info["episode_limit"])
             played = runner.play(count, config["test_noise"], np.random.default_rng(config["seed"]))
             if replay_folder and isinstance(envs, EnvProcesses):
                 envs.save_replay()

@@ -14,6 +14,7 @@ import torch
 from unsr_plugin.envs import make_env
 from unsr_plugin.envs.batch import EnvBatch
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.running.keeper import Episode
 from unsr_plugin.running.workers import Workers
@@ -35,14 +36,17 @@ def summarise(stats: Sequence[Mapping[str, float]], prefix: str = "") -> dict[st
     return {prefix + name: float(value) for name, value in summary.items()}
 
 
-def start_envs(env: Any, config: Mapping[str, Any], size: int, workers: Workers) -> EnvBatch:
+def start_envs(
+    env: Any, layout: EntityLayout, config: Mapping[str, Any], size: int, workers: Workers
+) -> EnvBatch:
     """`env` is an unplayed one. An env that cannot batch itself gets worker processes."""
-    if hasattr(env, "batch"):
-        return env.batch(size)
-    env_args = {**config["env_args"], "seed": config["seed"]}
-    return EnvProcesses(
-        partial(workers.make_env, partial(make_env, config["env"]), **env_args), size
+    if hasattr(type(env), "make_batch"):
+        return env.make_batch(size)
+    factory, env_args = (
+        partial(make_env, config["env"]),
+        {**config["env_args"], "seed": config["seed"]},
     )
+    return EnvProcesses(partial(workers.make_env, factory, layout, **env_args), size)
 
 
 class Runner:

@@ -23,7 +23,7 @@ from unsr_plugin.standalone.loop import Loop
 from unsr_plugin.standalone.replay import Replay
 from unsr_plugin.standalone.runner import Runner, start_envs
 from unsr_plugin.tracking import provenance
-from unsr_plugin.tracking.recorder import Recorder, observe
+from unsr_plugin.tracking.recorder import Recorder, observe, tensorboard_writer
 
 log = logging.getLogger("unsr")
 
@@ -43,10 +43,12 @@ class Training:
             self.config["seed"] = self.saved.config["seed"] if self.saved else new_seed()
         self.settings = Settings.read(self.config)
         self.env = probe.build_env(config)
-        self.facts = probe.probe(self.env)
-        size = resources.replay_bytes(self.facts, settings.buffer_size, host=False)
+        self.facts = probe.probe(self.env, config)
+        size = resources.replay_bytes(self.facts.info, settings.buffer_size, host=False)
         self.replay_note = resources.check_replay(size, settings.buffer_size)
         rehearse(self.config, self.facts.layout, self.saved)
+        if settings.use_tensorboard:
+            tensorboard_writer()
         self.device = resources.choose_device(settings.use_cuda)
 
     def run(self) -> Any:
@@ -75,12 +77,18 @@ class Training:
         recorder.describe(
             self.facts.game_build, provenance.code_digest(self.config), folder, str(self.device)
         )
+        if settings.use_tensorboard:
+            recorder.use_tensorboard(Path(settings.local_results_path, "tb_logs", folder.name))
         log.info(self.replay_note)
         log.info("Training %s on %s, on %s.", settings.name, settings.map_name, self.device)
         try:
             with supervised() as supervisor:
                 envs = start_envs(
-                    self.env, self.config, settings.batch_size_run, supervisor.workers
+                    self.env,
+                    self.facts.layout,
+                    self.config,
+                    settings.batch_size_run,
+                    supervisor.workers,
                 )
                 seed_everything(self.config["seed"])
                 controller = Controller(self.facts.layout, settings)
@@ -92,7 +100,7 @@ class Training:
                 if self.saved:
                     keeper.resume(self.saved)
                 supervisor.keeper = keeper
-                runner = Runner(envs, controller, self.facts.episode_limit)
+                runner = Runner(envs, controller, self.facts.info["episode_limit"])
                 Loop(runner, replay, keeper, recorder, display, supervisor.brake, self.device).run()
                 envs.close()
         finally:

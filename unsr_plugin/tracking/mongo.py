@@ -10,10 +10,11 @@ import shlex
 import threading
 import time
 import warnings
+from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Iterable, Iterator
 from urllib.parse import urlsplit
 
 import bson
@@ -79,6 +80,26 @@ class Database:
         except errors.PyMongoError as error:
             raise self.explain(error) from None
 
+    def runs_with(self, metric: str) -> Iterator[tuple[dict[str, Any], list, list]]:
+        """Every run's document, with the steps and values of one metric."""
+        fields = ["config", "meta", "experiment", "status", "start_time", "stop_time", "heartbeat"]
+        try:
+            parts = defaultdict(list)
+            for part in self._db.metrics.find({"name": metric}, {"timestamps": 0}):
+                parts[part["run_id"]].append(part)
+            for run in self._db.runs.find({}, [*fields, f"info.{metric}", f"info.{metric}_T"]):
+                info = run.get("info", {})  # stock PyMARL2 writes there only
+                in_info = {"steps": info.get(f"{metric}_T", []), "values": info.get(metric, [])}
+                series = sorted(parts[run["_id"]], key=lambda part: part.get("start", 0)) or [
+                    in_info
+                ]
+                steps, values = (
+                    [x for part in series for x in part[key]] for key in ("steps", "values")
+                )
+                yield run, steps, values
+        except errors.PyMongoError as error:
+            raise self.explain(error) from None
+
     def close(self) -> None:
         self._client.close()
 
@@ -91,6 +112,8 @@ class Database:
 
     def _upload(self, folder: Path) -> int:
         run = _read(folder / "run.json")  # first: a final status means the rest is final too
+        if not {"host", "meta", "experiment"} <= run.keys():
+            raise UnsrError("Its run.json is missing, or is not sacred's.")
         config, info, metrics = (_read(folder / f"{n}.json") for n in ("config", "info", "metrics"))
         origin = [run.get("start_time"), run["host"], run["meta"].get("unsr", {}).get("id")]
         key = _digest(json.dumps(origin, sort_keys=True)).hex()
@@ -154,7 +177,10 @@ def run_folders(results: Iterable[Path]) -> list[Path]:
     """Every sacred run in or below these folders."""
     folders: list[Path] = []
     for root in results:
-        found = [path.parent for path in root.rglob("run.json")]
+        marks = (path for path in root.rglob("*.json") if path.name in ("run.json", "config.json"))
+        found = {
+            path.parent for path in marks if path.parent.name.isdecimal() or path.name == "run.json"
+        }
         if not found:
             raise UnsrError(f"{root} holds no sacred run: give a folder such as results.")
         folders += sorted(found, key=lambda path: (path.parent, len(path.name), path.name))

@@ -11,6 +11,7 @@ from typing import Any, Iterator
 from sacred import SETTINGS
 from sacred.observers import FileStorageObserver
 
+from unsr_plugin.errors import UnsrError
 from unsr_plugin.tracking.observer import Record, Stamp
 
 
@@ -24,6 +25,16 @@ def observe(experiment: Any, folder: Path | None = None) -> None:
     SETTINGS["CAPTURE_MODE"] = "sys"
 
 
+def tensorboard_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        raise UnsrError(
+            "use_tensorboard needs the extra tensorboard: install it, or set use_tensorboard=False."
+        ) from None
+    return SummaryWriter
+
+
 class Recorder:
     """Logs plain floats to sacred's `metrics`, and to `info`, where PyMARL's scripts look."""
 
@@ -34,6 +45,10 @@ class Recorder:
         self.folder = Path(records[0].dir) if records else None
         self.facts: dict[str, Any] = run.meta_info.setdefault("unsr", {})  # saved in run.json
         self.latest: dict[str, float] = {}
+        self._board: Any = None
+
+    def use_tensorboard(self, folder: Path) -> None:
+        self._board = tensorboard_writer()(str(folder))
 
     def describe(
         self, game_build: str | None, code_digest: str, checkpoints: Path, device: str
@@ -54,6 +69,8 @@ class Recorder:
             self._run.info.setdefault(key, []).append(value)
             self._run.info.setdefault(f"{key}_T", []).append(int(t))
         self._run.log_scalar(key, value, int(t))
+        if self._board:
+            self._board.add_scalar(key, value, int(t))
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
@@ -63,6 +80,8 @@ class Recorder:
         try:
             yield
         finally:
+            if self._board:
+                self._board.close()
             self._run._get_captured_output()  # sacred collects it only after a success
             for handler, stream in zip(handlers, streams):
                 if stream:

@@ -14,12 +14,19 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = heads
 
+    def _split(self, qkv: Tensor) -> list[Tensor]:
+        parts = qkv.view(*qkv.shape[:2], 3, self.heads, -1).unbind(2)
+        return [part.transpose(1, 2) for part in parts]
+
     def forward(self, qkv: Tensor, mask: Tensor) -> Tensor:
         # qkv: [rows, slots, 3 * width]. mask: [rows, 1, 1, slots], 0 or minus infinity.
-        rows, slots, _ = qkv.shape
-        parts = qkv.view(rows, slots, 3, self.heads, -1).unbind(2)
-        query, key, value = (part.transpose(1, 2) for part in parts)
-        return compat.attention(query, key, value, mask).transpose(1, 2).reshape(rows, slots, -1)
+        query, key, value = self._split(qkv)
+        return compat.attention(query, key, value, mask).transpose(1, 2).flatten(2)
+
+    def weights(self, qkv: Tensor, mask: Tensor) -> Tensor:
+        """The softmax itself, [rows, heads, queries, keys], which `forward` never stores."""
+        query, key, _ = self._split(qkv)
+        return compat.attention_weights(query, key, mask)
 
     def extra_repr(self) -> str:
         return f"heads={self.heads}"

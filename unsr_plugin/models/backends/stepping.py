@@ -71,7 +71,7 @@ def _captured(work: Callable[[], None], device: torch.device) -> Callable[[], No
 
 
 class _FixedStep:
-    """One step's buffers and its own copy of the blocks, so it serves any network of their shape."""
+    """One step's buffers and its own copy of the blocks, to serve any network of their shape."""
 
     def __init__(self, blocks: nn.ModuleList, *inputs: Tensor) -> None:
         self.blocks = copy.deepcopy(blocks).requires_grad_()

@@ -15,7 +15,7 @@ class Tokens(Protocol):
     counts through the layout's entity segments.
     """
 
-    features: Sequence[Tensor]  # of the self token, then of each kind
+    features: list[Tensor]  # of the self token, then of each kind
 
     def recur(
         self, blocks: nn.ModuleList, embedded: Sequence[Tensor], memory: Tensor

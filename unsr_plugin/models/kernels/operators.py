@@ -15,10 +15,10 @@ from unsr_plugin.models.kernels.simd import (
     keep_first,
     larger,
     load,
+    reshaped,
     splat,
     store,
     total,
-    reshaped,
 )
 
 NORM_EPSILON = 1e-5

@@ -108,7 +108,9 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = Matrix(context, builder, matrix, args[0])
-        return source.load(*args[1:], first_lanes(builder, builder.sub(source.columns, args[2])))
+        return source.load(
+            args[1], args[2], first_lanes(builder, builder.sub(source.columns, args[2]))
+        )
 
     return vector(matrix, types.intp, types.intp), emit
 
@@ -119,7 +121,8 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         target = Matrix(context, builder, matrix, args[0])
-        target.store(*args[1:], first_lanes(builder, builder.sub(target.columns, args[2])))
+        mask = first_lanes(builder, builder.sub(target.columns, args[2]))
+        target.store(args[1], args[2], args[3], mask)
 
     return types.void(matrix, types.intp, types.intp, vector), emit
 

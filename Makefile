@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+TORCH := torch==2.13.0
+
+.PHONY: train test test-extended lint format bench
+
+train: $(READY)  ## Learn SMAX 3m
+	$(BIN)/unsr train --config=unsr --env-config=smax with env_args.map_name=3m \
+		t_max=100000 test_interval=10000 test_nepisode=64 epsilon_anneal_time=20000
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-extended: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m extended
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(READY)  ## Peers come from PYMARL2_PATH and PYMARL3_PATH; ONLY names some sections
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# PyPI's torch brings several GB of CUDA. Without a GPU, take the CPU build instead: from a local
+# wheel if pip knows of one, else from PyTorch's index.
+$(READY): pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	nvidia-smi -L >/dev/null 2>&1 \
+		|| $(BIN)/pip install -q --no-deps --no-index $(TORCH) 2>/dev/null \
+		|| $(BIN)/pip install -q --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH)
+	$(BIN)/pip install -q $(TORCH) -e '.[smax,study,tensorboard,mpe,dev]'
+	touch $@

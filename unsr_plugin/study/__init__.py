@@ -1,0 +1,1 @@
+"""From a study file to figures: `unsr sweep`, `unsr report` and `unsr explain`."""
