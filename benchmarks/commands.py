@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any, Callable
+from unittest import mock
 
 import numpy as np
 
@@ -152,7 +153,7 @@ def _checkpoints(folder: Path, workload: str, episodes: int) -> None:
         {k: batch[k][i % 8, : lengths[i % 8] + 1] for k in EPISODE_KEYS} for i in range(episodes)
     )
     learner = Learner(Controller(battles.layout, settings), Metrics(), config)
-    keeper = Keeper(folder / workload, settings, learner, replay, {})
+    keeper = Keeper(folder / workload, settings, learner, replay, mock.Mock(facts={}))
     keeper.progress.t_env = 1
     saving = seconds(keeper.save)
     size = sum(path.stat().st_size for path in keeper.folder.rglob("*.th")) / 1e9

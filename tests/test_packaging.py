@@ -33,7 +33,7 @@ def test_an_installed_copy_trains_and_installs(source, checkout, tmp_path_factor
         work,
     ).finish()
     env, unsr = {"PYTHONPATH": str(work / "site")}, [sys.executable, work / "site/bin/unsr"]
-    where = "import unsr_plugin.hosts.installer as i; print(i.__file__, i.config.SHIPPED, i.patches.FOLDER)"
+    where = "from unsr_plugin.hosts.installer import *; print(config.SHIPPED, patches.FOLDER)"
     paths = Job([sys.executable, "-c", where], work, env).finish().output.split()
     assert os.path.commonpath(paths) == str(work / "site/unsr_plugin")
     assert (work / "site/unsr_plugin/study/episode.html").exists()

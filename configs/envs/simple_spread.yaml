@@ -2,7 +2,7 @@
 env: pettingzoo
 env_args:
   map_name: simple_spread # names the results' folder
-  module: mpe2.simple_spread_v3 # a module, or a file, with a parallel_env function
+  module: mpe2.simple_spread_v4 # a module, or a file, with a parallel_env function
   options: { N: 3, max_cycles: 25 } # that function's arguments
   episode_limit: 25
 

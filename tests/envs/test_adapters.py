@@ -90,7 +90,7 @@ def test_simple_spread_is_cut_into_its_entities_and_its_limit_is_a_truncation():
 @pytest.mark.parametrize(
     ("method", "fault", "message"),
     [
-        ("get_obs", lambda obs: obs[:, 1:], r"get_obs\(\) has shape \(2, 13\), but .* \(2, 14\)"),
+        ("get_obs", lambda obs: obs[:, 1:], r"get_obs\(\) has shape \(2, 12\), but .* \(2, 13\)"),
         ("get_obs", lambda obs: [obs[0], obs[1, 1:]], "ragged"),
         ("get_state", lambda state: state * np.nan, r"get_state\(\) is not finite at \[0\]"),
         ("get_avail_actions", lambda mask: mask * [[1], [0]], "leaves agent 1 no action"),

@@ -76,7 +76,14 @@ def test_a_signal_and_a_failing_worker_end_a_run_properly(any_host, database):
     job.finish(128 + signal.SIGTERM, seconds=20)
     assert "the door is stuck" in any_host.start("env_args.fail_at=30").finish(1).output
     assert [run["status"] for run in database.runs.find().sort("_id")] == ["INTERRUPTED", "FAILED"]
-    assert len(any_host.run("t_max=100", config="qmix").metrics["test_return_mean"]["values"]) >= 1
+    assert (
+        len(
+            any_host.run("t_max=100", "runner=parallel", config="qmix").metrics["test_return_mean"][
+                "values"
+            ]
+        )
+        >= 1
+    )
 
 
 @needs("smac")

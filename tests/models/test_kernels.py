@@ -40,7 +40,8 @@ def test_kernels_are_cached_where_the_package_cannot_be_written(tmp_path):
     (package / "models/kernels/__pycache__").touch()  # stops root too, as permissions would not
     code = (
         "import numpy as np; from unsr_plugin.models.kernels.packing import sum_rows as kernel;"
-        "x = np.ones((2, 3), 'f'); kernel(x, x, np.arange(2)); print(len(kernel.stats.cache_hits))"
+        "x = np.ones((2, 3), 'f'); kernel(x, x[0], x, np.arange(2));"
+        "print(len(kernel.stats.cache_hits))"
     )
     env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
     env.pop("NUMBA_CACHE_DIR", None)

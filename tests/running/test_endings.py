@@ -98,6 +98,8 @@ def test_after_kill_9_every_checkpoint_loads_and_the_run_resumes(trainer):
     steps = trainer.checkpoints()
     for step in steps:
         load_policy(step)
+    killed = trainer.records[0].metrics["return_mean"]["steps"]
+    assert killed[-1] + 80 > int(steps[-1].name)  # it has every point up to its last checkpoint
     resumed = trainer.run(f"checkpoint_path={steps[0].parent}", f"t_max={int(steps[-1].name) + 50}")
     assert resumed.facts["continues"]["t_env"] >= int(steps[-2].name)
 

@@ -37,10 +37,18 @@ def test_no_unavailable_action_is_ever_chosen(seed, epsilon):
 
 
 def test_a_cooperative_task_that_needs_memory_is_learnt(standalone):
-    """Without memory, the best that the team can do is one third."""
-    schedule = ["t_max=12000", "epsilon_anneal_time=4000", "target_update_interval=40"]
-    sizes = ["batch_size=32", "buffer_size=500", "batch_size_run=8", "minibatches=2"]
-    record = standalone.run(*schedule, *sizes, "test_interval=12000", "test_nepisode=48", "seed=1")
+    """Without memory, the best that the team can do is one third.
+
+    V(s) is off: it alone can fit that third, and learning then stalls there on many seeds.
+    """
+    schedule = [
+        "t_max=24000",
+        "epsilon_anneal_time=20000",
+        "td_lambda=1",
+        "mixer_state_value=False",
+    ]
+    sizes = ["batch_size=128", "buffer_size=2000", "batch_size_run=8", "minibatches=2"]
+    record = standalone.run(*schedule, *sizes, "test_interval=24000", "test_nepisode=48", "seed=1")
     wins = record.metrics["test_battle_won_mean"]["values"]
     assert wins[0] < 0.6
     assert wins[-1] == 1

@@ -213,6 +213,6 @@ def test_names_stay_text(lab):
     table = Table(["name"], [[name]])
     assert r"| =1+1 \<b\>\|\$\\frac{\_%\&\~ \[x\](y) |" in table.markdown()
     assert (
-        r"\textless{}b\textgreater{}\textbar{}\$\textbackslash{}frac\{\_\%\&\textasciitilde{} {[}x{]}"
-        in table.latex()
+        r"\textless{}b\textgreater{}\textbar{}"
+        r"\$\textbackslash{}frac\{\_\%\&\textasciitilde{} {[}x{]}" in table.latex()
     )

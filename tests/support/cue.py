@@ -9,7 +9,7 @@ AGENTS, DOORS, STEPS = 2, 3, 4
 
 
 class Cue:
-    """One door is marked at the first step only. At the last, both agents must choose it."""
+    """The agents are told a door at the first step only. At the last, both must choose it."""
 
     episode_limit = STEPS
 
@@ -24,16 +24,16 @@ class Cue:
     def entity_layout(self):
         return {
             "segments": [
-                {"name": "own", "kind": "self", "width": 2},
-                {"name": "doors", "kind": "other", "count": DOORS, "width": 1 + DOORS},
+                {"name": "own", "kind": "self", "width": 1 + DOORS},
+                {"name": "doors", "kind": "other", "count": DOORS, "width": DOORS},
             ],
             "targets": {"first_action": 1, "segment": "doors"},
         }
 
     def get_env_info(self):
         return {
-            "obs_shape": 2 + DOORS * (1 + DOORS),
-            "state_shape": DOORS + 1,
+            "obs_shape": 1 + DOORS + DOORS * DOORS,
+            "state_shape": STEPS + 1,
             "n_agents": AGENTS,
             "n_actions": 1 + DOORS,
             "episode_limit": STEPS,
@@ -55,12 +55,12 @@ class Cue:
         return reward, self.t == STEPS, {"battle_won": won}
 
     def get_obs(self):
-        marks = (np.arange(DOORS) == self.door) * (self.t == 0)
-        obs = np.concatenate([[1, self.t / STEPS], np.column_stack([marks, np.eye(DOORS)]).ravel()])
+        cue = (np.arange(DOORS) == self.door) * (self.t == 0)
+        obs = np.concatenate([[self.t / STEPS], cue, np.eye(DOORS).ravel()])
         return np.tile(obs, (AGENTS, 1)).astype(np.float32)
 
     def get_state(self):
-        return np.append(np.eye(DOORS)[self.door], self.t / STEPS).astype(np.float32)
+        return np.eye(STEPS + 1, dtype=np.float32)[self.t]
 
     def get_avail_actions(self):
         choosing = self.t == STEPS - 1

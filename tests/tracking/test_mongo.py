@@ -167,9 +167,9 @@ def test_a_malformed_url_is_not_quoted(password):
 def test_a_server_too_old_for_the_driver_is_reported_as_that(tmp_path):
     if not os.environ.get("OLD_MONGOD") or pymongo.common.MIN_SUPPORTED_WIRE_VERSION <= 8:
         pytest.skip("needs MongoDB 4.2's mongod in OLD_MONGOD, and a pymongo that has dropped it")
-    with Mongod(tmp_path, program=os.environ["OLD_MONGOD"]) as server:
-        with pytest.raises(UnsrError, match="too old for pymongo"):
-            mongo.Database(f"mongodb://{server.address}").check()
+    server = Mongod(tmp_path, program=os.environ["OLD_MONGOD"])
+    with server, pytest.raises(UnsrError, match="too old for pymongo"):
+        mongo.Database(f"mongodb://{server.address}").check()
 
 
 def test_sacreds_own_option_works_beside_a_run_that_did_not_use_it(host, mongod):

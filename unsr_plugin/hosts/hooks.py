@@ -159,9 +159,7 @@ def begin(
     if not run.plan.settings:
         return episode, last_test, last_log
     learner.config.update(dict(run.plan.settings))  # as given, before `_adjust`
-    keeper = Keeper(
-        run.checkpoints, run.plan.settings, learner, HostReplay(buffer), run.recorder.facts
-    )
+    keeper = Keeper(run.checkpoints, run.plan.settings, learner, HostReplay(buffer), run.recorder)
     if run.plan.checkpoint:
         keeper.resume(Checkpoint(run.plan.checkpoint))
     run.supervisor.keeper, progress = keeper, keeper.progress

@@ -27,7 +27,7 @@ class HostReplay:
         for episode in episodes:
             row = buffer.buffer_index
             buffer["filled"][row] = 0
-            columns = {key: column[None].numpy() for key, column in episode.items()}
+            columns = {key: column[None].to(buffer[key]) for key, column in episode.items()}
             buffer.update(columns, bs=row, ts=slice(0, len(episode["obs"])))
             buffer.episodes_in_buffer = max(buffer.episodes_in_buffer, row + 1)
             buffer.buffer_index = (row + 1) % buffer.buffer_size

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Sequence
 
 import torch
@@ -64,18 +64,23 @@ class Encoding:
         attacks = self._match(targets.segment, vector, layout.n_targeted)
         if targets.healer_column is None:
             return attacks
-        # A healer's action j heals agent j. An agent's own row is missing from its allies.
-        device, nobody = vector.device, layout.n_agents - 1
-        agent = torch.arange(layout.n_agents, device=device).unsqueeze(1)
-        patient = torch.arange(layout.n_targeted, device=device)
-        slot = (patient - (patient > agent).long()).masked_fill(patient == agent, nobody)
-        slot = self.tokens.select(slot.clamp(max=nobody).expand(*self.obs.shape[:-1], -1))
+        slot = _patients(layout.n_agents, layout.n_targeted, vector.device)
+        slot = self.tokens.select(slot.expand(*self.obs.shape[:-1], -1))
         heals = self._match(layout.entities[0].name, vector, layout.n_agents).gather(-1, slot)
         is_healer = self.tokens.select(self.obs[..., targets.healer_column, None]) != 0
         return torch.where(is_healer, heals, attacks)
 
     def _match(self, name: str, vector: Tensor, length: int) -> Tensor:
         kind = self.layout.kind_of(name)
-        dots = (self._parts[2 + kind] * self.tokens.broadcast(kind, vector)).sum(-1, keepdim=True)
-        dots = self.tokens.by_slot(kind, dots).squeeze(-1)
-        return functional.pad(dots, (0, length - dots.shape[-1]))
+        dots = self.tokens.match(kind, self._parts[2 + kind], vector)
+        missing = length - dots.shape[-1]
+        return functional.pad(dots, (0, missing)) if missing else dots
+
+
+@lru_cache(maxsize=None)
+def _patients(n_agents: int, n_targeted: int, device: torch.device) -> Tensor:
+    """The ally slot that each agent's action j heals: agent j's, or else one past the last."""
+    agent = torch.arange(n_agents, device=device).unsqueeze(1)
+    patient, nobody = torch.arange(n_targeted, device=device), n_agents - 1
+    slot = patient - (patient > agent).long()  # an agent's own row is missing from its allies
+    return slot.masked_fill(patient == agent, nobody).clamp(max=nobody)

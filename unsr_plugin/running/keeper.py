@@ -22,6 +22,7 @@ from unsr_plugin.learning.contract import Metrics
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
 from unsr_plugin.settings import Settings
+from unsr_plugin.tracking.recorder import Recorder
 
 Episode = Dict[str, Tensor]  # EPISODE_KEYS, each as [steps played + 1, ...]
 EPISODE_KEYS = ("obs", "state", "avail_actions", "actions", "reward", "terminated")
@@ -90,10 +91,10 @@ class Keeper:
         settings: Settings,
         learner: Learner,
         replay: Replay,
-        facts: dict[str, Any],
+        recorder: Recorder,
     ) -> None:
         self.folder, self.settings, self.learner, self.replay = folder, settings, learner, replay
-        self.progress, self._facts, self._last_save = Progress(), facts, 0
+        self.progress, self._recorder, self._last_save = Progress(), recorder, 0
 
     def resume(self, saved: Checkpoint) -> None:
         self.learner.load_models(str(saved.folder))
@@ -105,13 +106,14 @@ class Keeper:
         self._last_save = self.progress.t_env
         has_replay = (saved.folder / REPLAY).is_dir()
         self.replay.extend(_read_replay(saved.folder / REPLAY))
-        self._facts["continues"] = {
+        self._recorder.facts["continues"] = {
             "id": stored["run"],
             "record": stored["record"],
             "checkpoint": str(saved.folder.resolve()),
             "t_env": self.progress.t_env,
             "replay_restored": has_replay,
         }
+        self._recorder.flush()
         lacking = "" if has_replay else " It has no replay, so the buffer starts empty."
         log.info("Resuming from %s.%s", saved.folder, lacking)
 
@@ -135,7 +137,9 @@ class Keeper:
             ) from None
 
     def _write(self, step: Path) -> None:
-        origin = {"run": self._facts.get("id"), "record": self._facts.get("record")}
+        self._recorder.flush()  # a run that resumes from here will not log the earlier points again
+        facts = self._recorder.facts
+        origin = {"run": facts.get("id"), "record": facts.get("record")}
         progress = json.dumps({"counters": asdict(self.progress), **origin})
         if step.exists():  # nothing was learnt since, but a test may have been played
             files.write_text(step / PROGRESS, progress)

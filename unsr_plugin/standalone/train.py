@@ -96,7 +96,7 @@ class Training:
                 if self.device.type == "cuda":
                     learner.cuda()
                 replay = Replay(settings.buffer_size)
-                keeper = Keeper(folder, settings, learner, replay, recorder.facts)
+                keeper = Keeper(folder, settings, learner, replay, recorder)
                 if self.saved:
                     keeper.resume(self.saved)
                 supervisor.keeper = keeper

@@ -8,6 +8,7 @@ import re
 import threading
 import uuid
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -40,7 +41,8 @@ class Stamp(RunObserver):
 class Record(FileStorageObserver):
     def __init__(self, basedir: Path | str) -> None:
         super().__init__(basedir)
-        self.info_lock = threading.RLock()  # held while `info` grows, and while it is copied
+        self.lock = threading.RLock()  # held while points are added, and while they are written
+        self.own_metrics: set[str] = set()
         self._metrics: dict[str, dict[str, list]] = {}
         self._unsaved = False
         self._mirror: mongo.Mirror | None = None
@@ -60,38 +62,44 @@ class Record(FileStorageObserver):
     def save_json(self, content: Any, filename: str) -> None:
         files.write_text(Path(self.dir, filename), json.dumps(content, default=flatten))
 
+    def add_point(self, name: str, step: int, value: float, moment: datetime) -> None:
+        series = self._metrics.setdefault(name, {"steps": [], "values": [], "timestamps": []})
+        series["steps"].append(step)
+        series["values"].append(value)
+        series["timestamps"].append(moment.isoformat())
+        self._unsaved = True
+
     def log_metrics(self, metrics_by_name: dict[str, Any], info: dict) -> None:
-        for name, new in metrics_by_name.items():
-            series = self._metrics.setdefault(name, {"steps": [], "values": [], "timestamps": []})
-            series["steps"] += new["steps"]
-            series["values"] += new["values"]
-            series["timestamps"] += [moment.isoformat() for moment in new["timestamps"]]
-            self._unsaved = True
+        """Sacred's queue repeats our own points, and brings those that other code logged to it."""
+        with self.lock:
+            for name in metrics_by_name.keys() - self.own_metrics:
+                new = metrics_by_name[name]
+                for point in zip(new["steps"], new["values"], new["timestamps"]):
+                    self.add_point(name, *point)
 
     def heartbeat_event(self, info: dict, captured_out: str, beat_time: Any, result: Any) -> None:
-        with self.info_lock:
-            self.info = {k: list(v) if isinstance(v, list) else v for k, v in list(info.items())}
-        self.cout = captured_out
+        self.info, self.cout = info, captured_out
         self.run_entry.update(heartbeat=beat_time.isoformat(), result=result)
+        self.flush()
+        if self._mirror:
+            self._mirror.nudge()
+
+    def flush(self) -> None:
         try:
             self._save_all()
         except OSError as error:  # sacred would drop an observer that raises, for good
             log.warning(
                 "Cannot write the record (%s). Its points are kept for the next try.", error
             )
-        if self._mirror:
-            self._mirror.nudge()
 
     def _save_all(self) -> None:
-        if self._unsaved:
-            self.save_json(self._metrics, "metrics.json")
-            self._unsaved = False
-        self.save_json(self.info or {}, "info.json")
-        self.save_cout()
-        self.save_run()
-
-    def save_run(self) -> None:
-        self.save_json(self.run_entry, "run.json")
+        with self.lock:
+            if self._unsaved:
+                self.save_json(self._metrics, "metrics.json")
+                self._unsaved = False
+            self.save_json(dict(self.info), "info.json")
+            self.save_cout()
+            self.save_json(self.run_entry, "run.json")
 
     @contextmanager
     def _ending(self) -> Iterator[None]:

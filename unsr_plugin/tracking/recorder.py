@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from contextlib import contextmanager
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -60,12 +61,21 @@ class Recorder:
             record=str(self.folder.resolve()) if self.folder else None,
             checkpoints=str(checkpoints.resolve()),
         )
+        self.flush()
+
+    def flush(self) -> None:
+        """Write the record now: a kill may come before sacred's next heartbeat."""
         if self.folder:
-            self._record.save_run()
+            self._record.info = self._run.info
+            self._record.flush()
 
     def log_stat(self, key: str, value: float, t: int) -> None:
         self.latest[key] = value = float(value)
-        with self._record.info_lock:
+        with self._record.lock:
+            self._record.own_metrics.add(key)
+            self._record.add_point(
+                key, int(t), value, datetime.now(timezone.utc).replace(tzinfo=None)
+            )
             self._run.info.setdefault(key, []).append(value)
             self._run.info.setdefault(f"{key}_T", []).append(int(t))
         self._run.log_scalar(key, value, int(t))

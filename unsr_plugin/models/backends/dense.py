@@ -63,8 +63,8 @@ class DenseTokens:
         seen = self._visible.split(self._counts, -1)[2 + kind].sum(-1, keepdim=True)
         return values.sum(-2) / seen.clamp(min=1)
 
-    def broadcast(self, kind: int, values: Tensor) -> Tensor:
-        return values.unsqueeze(-2)
+    def match(self, kind: int, values: Tensor, vectors: Tensor) -> Tensor:
+        return (values * vectors.unsqueeze(-2)).sum(-1)
 
     def by_slot(self, kind: int, values: Tensor) -> Tensor:
         return values

@@ -19,7 +19,7 @@ from unsr_plugin.models.kernels import recurrence
 from unsr_plugin.models.kernels.operators import NORM_EPSILON
 from unsr_plugin.models.kernels.simd import LANES
 
-TILE_TOKENS = 96  # a tile's activations and gradients should stay in the L2 cache
+TILE_TOKENS = 128  # a tile's activations and gradients should stay in the L2 cache
 
 
 class _Tracer(fx.Tracer):

@@ -38,8 +38,8 @@ class Tokens(Protocol):
     def mean(self, kind: int, values: Tensor) -> Tensor:
         """For each view, the mean over the tokens of a kind that it sees; zero if none."""
 
-    def broadcast(self, kind: int, values: Tensor) -> Tensor:
-        """Each view's values, repeated for its tokens of a kind."""
+    def match(self, kind: int, values: Tensor, vectors: Tensor) -> Tensor:
+        """Each token of a kind, dotted with its view's vector: [*views, count]."""
 
     def by_slot(self, kind: int, values: Tensor) -> Tensor:
         """A kind's tokens' values as [*views, count, width], with zeros for the unseen."""

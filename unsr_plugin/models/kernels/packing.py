@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from unsr_plugin.models.kernels import kernel, routine
 from unsr_plugin.models.kernels.matmul import product
-from unsr_plugin.models.kernels.simd import LANES, load, store
+from unsr_plugin.models.kernels.simd import LANES, fma, load, splat, store, total
 
 
 class Packing(NamedTuple):
@@ -83,9 +83,40 @@ def add_row(out: ndarray, out_row: int, x: ndarray, row: int) -> None:
 
 
 @kernel
-def sum_rows(out: ndarray, x: ndarray, index: ndarray) -> None:
-    for row, out_row in enumerate(index):
-        add_row(out, out_row, x, row)
+def sum_rows(out: ndarray, counts: ndarray, x: ndarray, owners: ndarray) -> None:
+    for token, view in enumerate(owners):
+        add_row(out, view, x, token)
+        counts[view] += 1
+
+
+@kernel
+def match(out: ndarray, x: ndarray, vectors: ndarray, owners: ndarray, bounds: ndarray) -> None:
+    """out[view, slot] = its token . its view's vector, for the slots whose `bounds` are given."""
+    for slot in range(len(bounds) - 1):
+        for token in range(bounds[slot] - bounds[0], bounds[slot + 1] - bounds[0]):
+            view, sums = owners[token], splat(0)
+            for c in range(0, x.shape[1], LANES):
+                sums = fma(load(x, token, c), load(vectors, view, c), sums)
+            out[view, slot] = total(sums)
+
+
+@kernel
+def match_gradient(
+    d_x: ndarray,
+    d_vectors: ndarray,
+    d_out: ndarray,
+    x: ndarray,
+    vectors: ndarray,
+    owners: ndarray,
+    bounds: ndarray,
+) -> None:
+    for slot in range(len(bounds) - 1):
+        for token in range(bounds[slot] - bounds[0], bounds[slot + 1] - bounds[0]):
+            view = owners[token]
+            slope = splat(d_out[view, slot])
+            for c in range(0, x.shape[1], LANES):
+                store(d_x, token, c, slope * load(vectors, view, c))
+                store(d_vectors, view, c, fma(slope, load(x, token, c), load(d_vectors, view, c)))
 
 
 @kernel
