@@ -64,7 +64,9 @@ def targets(family, map_name):
     first, healer_column = layout.targets.first_action, layout.targets.healer_column
     east, offsets = (1, slice(1, 3)) if family == "smax" else (4, slice(2, 4))
     units, done = np.array(scene_of(env, layout).units), True
-    for _ in range(60):
+    for step in range(600):  # a SMACv2 team may have no healer
+        if step >= 60 and (counts[1] or healer_column is None):
+            break
         if done:
             env.reset()
         available, scene = np.array(env.get_avail_actions()), env.get_state()[units]
