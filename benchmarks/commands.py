@@ -84,7 +84,7 @@ def _smax(map_name: str, size: int) -> tuple[float, float]:
     batch.step(actions, running)
     pairs = [
         (
-            seconds(lambda: batch._advance(batch._carry, actions)),
+            seconds(lambda: batch._advance(batch._carry, actions)[1].block_until_ready()),
             seconds(lambda: batch.step(actions, running)),
         )
         for _ in range(300)

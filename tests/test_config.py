@@ -92,6 +92,25 @@ def test_an_ambiguous_file_gets_a_message(text, message, tmp_path):
         typed(config=str(tmp_path / "mine.yaml"))
 
 
+def test_an_env_file_is_typed_like_the_shipped_one(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        'env: sc2\nenv_args: {difficulty: 5, reward_sparse: "false"}'
+    )
+    env_args = resolve("unsr", str(tmp_path / "mine.yaml"), {})["env_args"]
+    assert (env_args["difficulty"], env_args["reward_sparse"], env_args["map_name"]) == (
+        "5",
+        False,
+        "3m",
+    )
+
+
+def test_the_example_on_the_method_page_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/method.md").read_text(), re.S)
+    names = {}
+    exec(code, names)
+    assert names["q_tot"].shape == (10, 2, 1)
+
+
 def test_every_setting_is_in_the_reference():
     assert KEYS - set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text())) == set()
 

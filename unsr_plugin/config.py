@@ -119,9 +119,11 @@ def parse_updates(words: Iterable[str]) -> dict[str, str]:
 
 def parse_value(key: str, text: str, current: Any) -> Any:
     """A value typed on the command line. Where text is expected, it stays text."""
+    if text == "None":
+        return None
     if isinstance(current, str) and not text.startswith(("'", '"')):
         return text
     try:
-        return None if text == "None" else yaml.load(text, _Loader)
+        return yaml.load(text, _Loader)
     except yaml.YAMLError:
         raise UnsrError(f"Cannot read the value of {key}={text}.") from None

@@ -27,6 +27,8 @@ def like(key: str, value: Any, model: Any) -> Any:
     """`value` as the type of the default that it replaces, so that "false" is never true."""
     if isinstance(model, str) and type(value) in (int, float):
         return str(value)
+    if model is None and isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(model, (bool, int, float)) or value is None:
         return value
     try:
@@ -88,6 +90,12 @@ def resolve(algorithm: str, env: str, updates: Mapping[str, str]) -> dict[str, A
     layers = configs.merge(
         configs.defaults(), configs.environment(env), configs.algorithm(algorithm)
     )
+    if not isinstance(layers["env_args"], dict):
+        raise UnsrError("env_args must hold `key: value` lines, indented below it.")
+    if layers.get("env") in configs.names(configs.SHIPPED / "envs"):
+        for key, default in configs.environment(layers["env"])["env_args"].items():
+            given = layers["env_args"].get(key, default)
+            layers["env_args"][key] = like(f"env_args.{key}", given, default)
     return check(apply_updates(layers, updates), updates)
 
 

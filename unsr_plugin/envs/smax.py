@@ -19,12 +19,14 @@ from unsr_plugin.layout import EntityLayout, Targets, end_to_end
 
 # A step is far too small to share among threads, and the GPU is torch's.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
-os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
 os.environ.setdefault("PJRT_NPROC", "1")
 
 # Importing jaxmarl prints, and resets both streams, which would end sacred's capture of them.
 with mock.patch.multiple(sys, stdout=io.StringIO(), __stdout__=io.StringIO(), stderr=sys.stderr):
     import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # before jaxmarl makes any array
+
     import jax.numpy as jnp
     from jaxmarl.environments.smax import HeuristicEnemySMAX
     from jaxmarl.environments.smax.smax_env import MAP_NAME_TO_SCENARIO
@@ -107,9 +109,11 @@ class SmaxBatch:
 
     def __init__(self, env: Smax, size: int) -> None:
         self.env, self.game, self.size = env, env.game, size
+        self._actions = np.zeros((size, env.n_agents), np.int32)
         self._start, self._advance = jax.jit(self._start_all), jax.jit(jax.vmap(self._advance_one))
 
-    def _snapshot(self, obs: dict[str, Any], battle: Any) -> Snapshot:
+    def _joined(self, obs: dict[str, Any], battle: Any) -> Any:
+        """A snapshot as one vector: taking an array out of JAX costs more than filling it."""
         game, units = self.game, battle.state
         # Raw positions, an unbounded cooldown and the ids in SMAX's own state swamp the rest.
         state = jnp.column_stack(
@@ -125,22 +129,30 @@ class SmaxBatch:
             ]
         )
         available = game.get_avail_actions(battle)
-        return Snapshot(
-            jnp.stack([obs[agent] for agent in game.agents]),
-            (state * units.unit_alive[:, None]).ravel(),
-            jnp.stack([available[agent] for agent in game.agents]),
+        parts = [obs[agent] for agent in game.agents]
+        parts += [(state * units.unit_alive[:, None]).ravel()]
+        return jnp.concatenate(parts + [available[agent] for agent in game.agents])
+
+    def _snapshot(self, rows: np.ndarray) -> Snapshot:
+        env, shape = self.env, (len(rows), self.env.n_agents, -1)
+        state_start = env.n_agents * env.obs_size
+        state_stop = state_start + env.state_size
+        obs, state, available = (
+            rows[:, :state_start],
+            rows[:, state_start:state_stop],
+            rows[:, state_stop:],
         )
+        return Snapshot(obs.reshape(shape), state, available.reshape(shape))
 
     def _start_all(self, seed: Any) -> Any:
         def start_one(key: Any) -> Any:
             key, first = jax.random.split(key)
             obs, battle = self.game.reset(first)
-            return (key, battle), self._snapshot(obs, battle)
+            return (key, battle), self._joined(obs, battle)
 
         carry, snapshot = jax.vmap(start_one)(jax.random.split(jax.random.PRNGKey(seed), self.size))
         # With the types that a step leaves, or the second step would compile all over again.
-        actions = jnp.zeros((self.size, self.env.n_agents), jnp.int32)
-        later = jax.eval_shape(jax.vmap(self._advance_one), carry, actions)[0]
+        later = jax.eval_shape(jax.vmap(self._advance_one), carry, self._actions)[0]
         return jax.tree.map(lambda now, then: now.astype(then.dtype), carry, later), snapshot
 
     def _advance_one(self, carry: Any, actions: Any) -> Any:
@@ -149,24 +161,22 @@ class SmaxBatch:
             now, carry[1], dict(zip(game.agents, actions))
         )
         alive, n = battle.state.unit_alive, self.env.n_agents
-        ending = [rewards[game.agents[0]], dones["__all__"], alive[:n].sum(), alive[n:].sum()]
+        reward = rewards[game.agents[0]] * self.env.reward_scale
+        ending = [reward, dones["__all__"], alive[:n].sum(), alive[n:].sum()]
         carry = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), (key, battle))  # no weak types
-        return carry, self._snapshot(obs, battle), jnp.array(ending, jnp.float32)
+        return carry, jnp.append(jnp.array(ending, jnp.float32), self._joined(obs, battle))
 
     def reset(self, seed: int, count: int) -> Snapshot:
         self._carry, snapshot = self._start(np.uint32(seed))
-        return Snapshot(*(np.array(part)[:count] for part in snapshot))
+        return self._snapshot(np.array(snapshot)[:count])
 
     def step(self, actions: np.ndarray, running: np.ndarray) -> tuple[Snapshot, Outcome]:
-        padded = np.zeros((self.size, self.env.n_agents), np.int32)
-        padded[running] = actions
-        self._carry, snapshot, endings = self._advance(self._carry, padded)
-        endings = np.asarray(endings)[running]
-        infos = [
-            self._info(allies, enemies) if done else {} for _, done, allies, enemies in endings
-        ]
-        outcome = Outcome(endings[:, 0] * self.env.reward_scale, endings[:, 1] > 0, infos)
-        return Snapshot(*(np.asarray(part)[running] for part in snapshot)), outcome
+        self._actions[running] = actions
+        self._carry, joined = self._advance(self._carry, self._actions)
+        rows = np.asarray(joined).take(running, 0)
+        infos = [self._info(*alive) if done else {} for done, *alive in rows[:, 1:4].tolist()]
+        outcome = Outcome(rows[:, 0], rows[:, 1] > 0, infos)
+        return self._snapshot(rows[:, 4:]), outcome
 
     def _info(self, allies: float, enemies: float) -> dict[str, Any]:
         info = {

@@ -51,6 +51,9 @@ class Learner:
         self.last_target_update = 0  # episodes
         self.last_log = -settings.learner_log_interval  # steps
         self._pool: ThreadPoolExecutor | None = None
+        bound_for_gpu = config.get("use_cuda") and torch.cuda.is_available()
+        if not bound_for_gpu and self.agent.runs_in_chunks(torch.device("cpu")):
+            threads.take_from_torch()  # before the first rollout, whose bits it could change
         if settings.init_from and not config.get("checkpoint_path"):
             self.start_from(checkpoints.Checkpoint(checkpoints.locate(settings.init_from)))
 

@@ -38,15 +38,14 @@ class Brake:
 
     def __init__(self) -> None:
         self.reason: BaseException | None = None
-        self._held = self._raised = False
+        self._held = False
 
     def on_signal(self, number: int, _frame: Any) -> None:
         self.stop(Interrupted(number))
 
     def stop(self, reason: BaseException) -> None:
         self.reason = self.reason or reason
-        if not self._held and not self._raised:
-            self._raised = True
+        if not self._held:
             raise self.reason
 
     def hold(self) -> None:

@@ -67,6 +67,7 @@ def supervised() -> Iterator[Supervisor]:
             finally:
                 brake.hold()
         except Interrupted as interruption:
+            brake.hold()  # a second signal may have struck just before the first hold
             log.warning("Stopping on %s.", interruption)
             supervisor._save()
             raise

@@ -12,6 +12,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -42,7 +43,7 @@ class Job:
     cwd: Path
     keep_other_code: bool = True
 
-    @property
+    @cached_property
     def key(self) -> str:
         return _key(self.config)
 
@@ -62,12 +63,8 @@ class Job:
         folder = Path(
             config["local_results_path"], "sacred", config["env_args"]["map_name"], config["name"]
         )
-        runs = [path.parent for path in folder.glob("[0-9]*/config.json")]
-        key = self.key
         runs = [
-            run
-            for run in runs
-            if run.name.isdecimal() and _key(read_json(run / "config.json")) == key
+            run for run in folder.glob("*") if run.name.isdecimal() and _key_of(run) == self.key
         ]
         return sorted(runs, key=lambda run: -int(run.name))
 
@@ -98,6 +95,16 @@ class Job:
 def _key(config: Mapping[str, Any]) -> str:
     text = json.dumps([identity(config), config.get("seed")], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+_known_keys: dict[Path, str] = {}
+
+
+def _key_of(run: Path) -> str | None:
+    """Remembered, since a config never changes and every job looks at every run of its name."""
+    if run not in _known_keys and (config := read_json(run / "config.json")):
+        _known_keys[run] = _key(config)
+    return _known_keys.get(run)
 
 
 class Attempt:

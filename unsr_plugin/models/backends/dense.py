@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 import copy
+from functools import partial
 from typing import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from unsr_plugin.layout import Segment
-from unsr_plugin.models.backends.stepping import replayed, unrolled
 
-# Autograd keeps some 20 values for each value of a token, with two blocks. Past this many token
-# values in a pass (about 2.5 GB kept), steps are recomputed instead.
-KEEP_LIMIT = 2**25
+# With two blocks, autograd keeps some 80 bytes for each value of each token. Past this many values
+# in a pass, it keeps only each step's inputs, and recomputes the step in the backward pass.
+KEEP_LIMIT = 50_000_000
+
+
+def _step(
+    blocks: nn.ModuleList, x: Tensor, mask: Tensor, active: Tensor, memory: Tensor
+) -> tuple[Tensor, Tensor]:
+    # x: [rows, slots - 1, width]. mask: [rows, 1, 1, slots]. active: [rows, 1].
+    f = torch.cat([memory.unsqueeze(1), x], 1)
+    for block in blocks:
+        f = block(f, mask)
+    return f, torch.where(active, f[:, 0], memory)
+
+
+def _unroll(
+    blocks: nn.ModuleList, x: Tensor, mask: Tensor, active: Tensor, memory: Tensor
+) -> tuple[Tensor, Tensor]:
+    step, outputs = partial(_step, blocks), []
+    if x.requires_grad and x.numel() * len(blocks) > 2 * KEEP_LIMIT:
+        step = partial(checkpoint, step, use_reentrant=False, preserve_rng_state=False)
+    for inputs in zip(x.unbind(), mask.unbind(), active.unbind()):
+        f, memory = step(*inputs, memory)
+        outputs.append(f)
+    return torch.stack(outputs), memory
 
 
 class DenseTokens:
@@ -41,10 +64,9 @@ class DenseTokens:
         x = torch.cat(list(embedded), -2).flatten(1, 2)
         mask = torch.zeros_like(self._visible, dtype=x.dtype)
         mask = mask.masked_fill_(~self._visible, -torch.inf).flatten(1, 2)[:, :, None, None]
-        run = replayed if x.is_cuda or x.numel() > KEEP_LIMIT else unrolled
-        f, last = run(blocks, x, mask, self._active.flatten(1, 2), memory.flatten(0, 1))
-        f = f.view(*self._visible.shape, -1) * self._visible.unsqueeze(-1)
-        return f, last.view(memory.shape)
+        f, last = _unroll(blocks, x, mask, self._active.flatten(1, 2), memory.flatten(0, 1))
+        f *= self._visible.flatten(1, 2).unsqueeze(-1)
+        return f.view(*self._visible.shape, -1), last.view(memory.shape)
 
     def flat_linear(self, f: Tensor, layer: nn.Linear) -> Tensor:
         return layer(f[..., self._first_slot :, :].flatten(-2))
