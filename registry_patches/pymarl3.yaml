@@ -11,3 +11,9 @@ edits:
     reason: It waits for sacred's heartbeat, which the record no longer depends on.
     replace: time.sleep(10)
     if_found: true
+
+  - file: src/run/run.py
+    reason: The folder starts with the env's name, and an absolute path would lead out of the results.
+    replace: args.log_model_dir = logdir
+    add: args.log_model_dir = logdir.lstrip("/")
+    if_found: true

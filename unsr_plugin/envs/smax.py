@@ -101,7 +101,8 @@ class Smax(Adapter):
         return float(outcome.reward[0]), bool(outcome.done[0]), outcome.infos[0]
 
     def _show(self, snapshot: Snapshot) -> None:
-        self.now = Snapshot(*(part[0] for part in snapshot))
+        obs, state, available = (part[0] for part in snapshot)
+        self.now = Snapshot(obs, state, available.astype(int))
 
 
 class SmaxBatch:

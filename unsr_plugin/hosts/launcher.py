@@ -25,6 +25,8 @@ from unsr_plugin.tracking.recorder import observe, tensorboard_writer
 log = logging.getLogger("unsr")
 read_yaml = configs.read_config
 
+ONLY_PRINTING = {"print_config", "save_config", "print_dependencies", "help", "-h", "--help"}
+
 # Hosts set the root logger to DEBUG, at which these fill the console and the record.
 for _library in ("git", "jax", "matplotlib", "numba", "pymongo"):
     logging.getLogger(_library).setLevel(logging.WARNING)
@@ -64,7 +66,8 @@ def launch(experiment: Any, params: list[str], config: dict[str, Any], main_file
         updates = configs.parse_updates(w for w in words if "=" in w or not Path(w).is_file())
         defaults = read_yaml(source / "config" / "default.yaml")
         config = settle(config, updates, defaults)
-        hooks.Run.planned = _plan(config, source.parent) if _trains(params[1:start]) else None
+        if ONLY_PRINTING.isdisjoint(params[1:start]):
+            hooks.Run.planned = _plan(config, source.parent)
         experiment.add_config(config)
         observe(experiment, _record_folder(config, defaults))
         # Sacred gets the values as they were understood, so the record holds what really ran.
@@ -81,12 +84,6 @@ def _record_folder(config: dict[str, Any], host_defaults: dict[str, Any]) -> Pat
     return Path(
         results, "sacred", str(config["env_args"].get("map_name", config["env"])), config["name"]
     )
-
-
-def _trains(words: list[str]) -> bool:
-    return not {"print_config", "save_config", "print_dependencies", "help", "-h", "--help"} & {
-        *words
-    }
 
 
 def _lookup(config: Any, dotted: str) -> Any:
@@ -132,9 +129,8 @@ def _plan(config: dict[str, Any], checkout: Path) -> hooks.Plan:
     """Find out, before a record or a worker exists, whether the run can go ahead."""
     facts, game_build = in_child(lambda: _probe(config))
     plan = hooks.Plan(checkout, game_build, facts, resources.choose_device(config["use_cuda"]))
-    if config["use_tensorboard"] and (
-        util.find_spec("tensorboard") or not util.find_spec("tensorboard_logger")
-    ):
+    only_the_hosts = util.find_spec("tensorboard_logger") and not util.find_spec("tensorboard")
+    if config["use_tensorboard"] and not only_the_hosts:
         plan.our_tensorboard = bool(tensorboard_writer())
     if config["checkpoint_path"]:
         plan.checkpoint = checkpoints.locate(config["checkpoint_path"], config["load_step"])

@@ -26,7 +26,7 @@ from unsr_plugin.settings import OUR_MIXERS, LearnerSettings
 T = TypeVar("T")
 
 METRICS = ("loss_td", "td_error_abs", "q_taken_mean", "target_mean", "grad_norm")
-DENSE_SLOTS = 10**7  # token slots that a GPU takes at once, which bounds its memory
+DENSE_SLOTS = 5_000_000  # token slots that a GPU takes at once, which bounds its memory
 CHUNK_SLOTS = 2**16  # token slots that a CPU thread takes at once, so that they stay in cache
 
 
