@@ -231,8 +231,8 @@ def sweep(
 def report(
     results: tuple[Path, ...], out: Path, from_mongo: bool, metric: str, threshold: float
 ) -> None:
-    """Draw curves and tables from the runs of any PyMARL-family code."""
-    from unsr_plugin.study import records
+    """Draw curves and tables from the runs of any PyMARL-family code, or from a curves.csv."""
+    from unsr_plugin.study import curves, records
     from unsr_plugin.tracking import mongo
 
     with _study_extra():
@@ -240,7 +240,9 @@ def report(
 
     if not results and not from_mongo:
         raise UnsrError("There is nothing to read: give a folder such as results, or --mongo.")
-    found = [records.from_folder(folder, metric) for folder in mongo.run_folders(results)]
+    folders = mongo.run_folders([path for path in results if not path.is_file()])
+    found = [records.from_folder(folder, metric) for folder in folders]
+    found += [record for path in results if path.is_file() for record in curves.read(path, metric)]
     if from_mongo:
         found += records.from_database(mongo.database_from_environment(), metric)
     written = report(found, out, metric, threshold)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tests.support.processes import unsr
-from unsr_plugin.study import grouping, records
+from unsr_plugin.errors import UnsrError
+from unsr_plugin.study import curves, grouping, records
 from unsr_plugin.study import statistics as ours
 from unsr_plugin.study.tables import Table
 from unsr_plugin.tracking import mongo
@@ -202,6 +203,26 @@ def test_the_database_gives_the_same_report_and_a_copy_counts_once(lab, database
         tables.append(lab.table("results"))
     assert tables[0] == tables[1] == tables[2]
     assert len(tables[0]) == 2
+
+
+def test_the_saved_curves_give_the_same_report_and_a_copy_counts_once(lab):
+    stopped = lab.add([0.1, 0.2], status="INTERRUPTED", lr=0.1)
+    continues = {"id": stopped.name, "t_env": 100, "replay_restored": False}
+    lab.add([0.3, 1 / 3], facts={"continues": continues}, checkpoint_path="x", start=200, lr=0.1)
+    lab.add([0.2, 0.4], seed=2, lr=0.2, facts={"game_build": "v2"})
+    lab.add([0, 0.5, 0.5, 0.8], "=b", "8m", stock=True, status="RUNNING")
+    runs, saved = lab.folder / "sacred", lab.folder / "saved.csv"
+    unsr("report", runs, "--out", lab.folder / "out")
+    first = lab.table("results"), lab.table("curves")
+    assert [row["lost replay"] for row in first[0]] == ["1", "0", "0"]
+    (lab.folder / "out/curves.csv").rename(saved)
+    for sources in ([saved], [saved, runs]):
+        unsr("report", *sources, "--out", lab.folder / "out")
+        assert (lab.table("results"), lab.table("curves")) == first
+
+    assert {record.fault for record in curves.read(saved, "return_mean")} == {f"it holds {WINS}"}
+    with pytest.raises(UnsrError, match="line 2: this is not as unsr report wrote it"):
+        curves.read(lab.folder / "out/results.csv", WINS)
 
 
 def test_names_stay_text(lab):

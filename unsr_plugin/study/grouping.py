@@ -76,6 +76,7 @@ def _join(chain: list[Record]) -> Run:
         if len(history) > 1:
             settings[key] = " then ".join(history)
     lost = any(not part.facts["continues"]["replay_restored"] for part in chain[1:])
+    lost |= chain[0].lost_replay
     return Run(chain[-1], settings, steps, values, sum(part.seconds for part in chain), lost)
 
 

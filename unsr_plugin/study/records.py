@@ -66,6 +66,7 @@ class Record:
     seconds: float = 0.0
     steps: np.ndarray = field(default_factory=lambda: np.empty(0))
     values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    lost_replay: bool = False  # in a curve that was joined already
 
 
 def _numbers(values: list[Any]) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, Iterable
 import numpy as np
 
 from unsr_plugin.errors import UnsrError
-from unsr_plugin.study import figures, statistics
+from unsr_plugin.study import curves, figures, statistics
 from unsr_plugin.study.grouping import LAST_TESTS, Collection, collect
 from unsr_plugin.study.records import Record
 from unsr_plugin.study.tables import Table, as_markdown
@@ -146,6 +146,7 @@ class Report:
             )
         links = "".join(f"![](curves/{stem}.png)\n" for stem in pictures)
         (out / "report.md").write_text(f"{text}\n{links}![](aggregate.png)\n", encoding="utf-8")
+        curves.write(out / "curves.csv", self.found, self.metric)
         (out / "marl_eval.json").write_text(json.dumps(self.marl_eval()))
 
 

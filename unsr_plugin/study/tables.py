@@ -61,7 +61,10 @@ class Table:
     def save(self, stem: Path) -> None:
         stem.with_suffix(".md").write_text(self.markdown(), encoding="utf-8")
         stem.with_suffix(".tex").write_text(self.latex(), encoding="utf-8")
-        with stem.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
+        self.save_csv(stem.with_suffix(".csv"))
+
+    def save_csv(self, path: Path) -> None:
+        with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(
                 map(_for_spreadsheet, row) for row in [self.header, *self.rows]
             )
