@@ -150,7 +150,7 @@ class Settings(LearnerSettings):
 
     @property
     def map_name(self) -> str:
-        return str(self.env_args.get("map_name", self.env))
+        return str(self.env_args.get("map_name") or self.env)
 
     def without_effect(self) -> dict[str, str]:
         """The keys that these settings make idle, a host's among them, each with the reason."""

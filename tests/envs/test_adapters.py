@@ -71,7 +71,7 @@ def test_every_smax_map_has_a_layout():
 
 @needs("mpe2")
 def test_simple_spread_is_cut_into_its_entities_and_its_limit_is_a_truncation():
-    env = shipped("simple_spread", seed=1)
+    env = shipped("simple_spread", seed=1, episode_limit="25")  # as if quoted in the YAML
     _, landmarks, allies, _ = probe.find_layout(env, configs.environment("simple_spread")).segments
     env.reset()
     steps = [env.step([1, 2, 3]) for _ in range(25)]

@@ -11,6 +11,7 @@ from unsr_plugin import parts
 from unsr_plugin.envs.adapter import Adapter
 from unsr_plugin.envs.batch import Snapshot
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.resolving import like
 
 MASK, SEEN = "action_mask", "observation"  # PettingZoo's keys for an observation with a mask
 
@@ -24,11 +25,8 @@ class PettingZoo(Adapter):
         source = parts.module("env", module)
         if not hasattr(source, "parallel_env"):
             raise UnsrError(f"{module} has no parallel_env function: correct env_args.module.")
-        self.env, self.episode_limit, self._seed = (
-            source.parallel_env(**options),
-            episode_limit,
-            seed,
-        )
+        self.env, self._seed = source.parallel_env(**options), seed
+        self.episode_limit = like("env_args.episode_limit", episode_limit, 1)
         self.names = list(self.env.possible_agents)
         self._actions = [self.env.action_space(name) for name in self.names]
         self._spaces = [self.env.observation_space(name) for name in self.names]

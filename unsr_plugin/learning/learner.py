@@ -146,11 +146,10 @@ class Learner:
     def _chunks(self, minibatch: Episodes) -> list[Chunk]:
         """The cut depends on the batch alone, so the number of threads cannot change a result."""
         slots = minibatch.actions.numel() * self.agent.tokens_per_view
-        if not self.agent.runs_in_chunks(minibatch.obs.device):
-            count = 2 ** max(0, math.ceil(math.log2(slots / DENSE_SLOTS)))
-            return [Chunk(part) for part in minibatch.split(count)]
-        count = 2 ** max(1, math.ceil(math.log2(slots / CHUNK_SLOTS)))
-        return [Chunk(part.trimmed()) for part in minibatch.split(count)]
+        on_cpu = self.agent.runs_in_chunks(minibatch.obs.device)
+        most_slots, fewest = (CHUNK_SLOTS, self.agent.fewest_chunks) if on_cpu else (DENSE_SLOTS, 1)
+        count = max(fewest, 2 ** math.ceil(math.log2(slots / most_slots)))
+        return [Chunk(part.trimmed() if on_cpu else part) for part in minibatch.split(count)]
 
     def _map(self, work: Callable[[Chunk], T], chunks: Iterable[Chunk]) -> Iterator[T]:
         return self._pool.map(work, chunks) if self._pool else map(work, chunks)

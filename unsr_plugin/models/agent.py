@@ -43,6 +43,7 @@ class Agent(nn.Module):
 
     query_width: int | None  # None: this agent has nothing of the kind that `mixer_query` names
     tokens_per_view: int  # a measure of the work for one agent at one step
+    fewest_chunks = 2  # of a minibatch on a CPU, so that a second thread has work
 
     def __init__(self, layout: EntityLayout, settings: AgentSettings) -> None:
         super().__init__()
@@ -145,6 +146,7 @@ class GruAgent(Agent):
     """PyMARL2's recurrent agent. Like that one, it runs every agent at every step, dead or not."""
 
     tokens_per_view = 2
+    fewest_chunks = 1  # each chunk pays for torch's loop over the steps again
 
     def __init__(self, layout: EntityLayout, settings: AgentSettings) -> None:
         super().__init__(layout, settings)

@@ -70,8 +70,9 @@ def rehearse(config: Mapping[str, Any], layout: EntityLayout, saved: Checkpoint 
     if not saved:
         return
     # Two maps can share a layout, so that alone does not show that this is the same task.
-    task = (settings.env, settings.map_name)
-    if task != (saved.config["env"], saved.map_name):
+    # A user's own env file may have moved, with the project or to another machine.
+    task = (Path(settings.env).name, settings.map_name)
+    if task != (Path(saved.config["env"]).name, saved.map_name):
         raise UnsrError(
             f"The checkpoint {saved.folder} is for another map: {saved.config['env']} "
             f"{saved.map_name}, not {' '.join(task)}. Set env_args.map_name={saved.map_name}."
