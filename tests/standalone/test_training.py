@@ -104,6 +104,8 @@ def test_format_1_opens_resumes_and_plays(standalone):
         policy.act(obs, np.ones((2, 4)))
         np.testing.assert_allclose(policy.q, q, atol=1e-5)
     shutil.copytree(stored / "models/tiny", standalone.folder / "tiny")
+    moved = f"env={ROOT / 'tests/support/cue.py'}:Cue"  # it was saved under another path
+    assert "4 episodes" in unsr("evaluate", "tiny", "with", moved, cwd=standalone.folder)
     record = standalone.run(*expected["settings"], "t_max=200", "checkpoint_path=tiny")
     assert record.facts["continues"]["replay_restored"]
     assert record.config["seed"] == 1

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from unsr_plugin import resolving
@@ -113,3 +114,7 @@ def teams(family):
 
 if __name__ == "__main__":
     print(globals()[sys.argv[1]](*sys.argv[2:]))
+    for (
+        game
+    ) in psutil.Process().children():  # SMACv2 starts another at each reset until a game ends
+        game.kill()

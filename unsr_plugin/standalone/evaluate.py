@@ -9,7 +9,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from unsr_plugin import resolving
+from unsr_plugin import parts, resolving
 from unsr_plugin.envs import probe, smac
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.learning.checkpoints import Checkpoint, locate
@@ -43,11 +43,13 @@ class Trial:
 
     @classmethod
     def open(cls, path: Path, updates: Mapping[str, str]) -> Trial:
-        for key in updates:
-            if key.split(".")[0] in resolving.KEYS.difference(CHANGEABLE):
-                raise UnsrError(f"{key} has no effect on play. These do: {', '.join(CHANGEABLE)}.")
         step = resolving.apply_updates({"load_step": 0}, _only(updates, "load_step"))["load_step"]
         saved = Checkpoint(locate(path, step))
+        movable = [key for key in parts.KEYS if parts.is_users(saved.config[key])]  # with its file
+        changeable = [*CHANGEABLE, *movable]
+        for key in updates:
+            if key.split(".")[0] in resolving.KEYS.difference(changeable):
+                raise UnsrError(f"{key} has no effect on play. These do: {', '.join(changeable)}.")
         config = resolving.apply_updates(saved.config, updates)
         config["env_args"].pop("seed", None)
         settings = Settings.read({**config, "runner": "parallel"})
