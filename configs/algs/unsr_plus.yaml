@@ -3,3 +3,7 @@
 head: pooled
 obs_last_action: False
 obs_agent_id: False
+
+# Twice the gradient steps from each batch, and fresher targets: see docs/results.md.
+minibatches: 8
+target_update_interval: 64
