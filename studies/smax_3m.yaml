@@ -1,5 +1,5 @@
 # A first study, which needs no game and no host: unsr sweep studies/smax_3m.yaml --workers 2
-configs: [unsr, unsr_plus, rnn_qmix]
+configs: [unsr, unsr_plus]
 env_config: smax
 maps: [3m]
 seeds: [1, 2, 3]
