@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 TORCH := torch==2.13.0
 
-.PHONY: train test test-extended lint format bench
+.PHONY: train test test-extended lint format bench figures
 
 train: $(READY)  ## Learn SMAX 3m
 	$(BIN)/unsr train --config=unsr --env-config=smax with env_args.map_name=3m \
@@ -27,6 +27,14 @@ format: $(READY)
 
 bench: $(READY)  ## Peers come from PYMARL2_PATH and PYMARL3_PATH; ONLY names some sections
 	$(BIN)/python -m benchmarks $(ONLY)
+
+figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from the committed curves
+	for name in smax_3m smax_3m_in_pymarl2 tuning; do \
+		$(BIN)/unsr report docs/curves/$$name.csv --out results/reports/$$name || exit; done
+	for name in smaclite_2s3z simple_spread; do \
+		$(BIN)/unsr report docs/curves/$$name.csv --out results/reports/$$name \
+			--metric test_return_mean || exit; done
+	cp results/reports/smax_3m/curves/3m.png results/reports/smax_3m/aggregate.png docs/pictures
 
 # PyPI's torch brings several GB of CUDA. Without a GPU, take the CPU build instead: from a local
 # wheel if pip knows of one, else from PyTorch's index.

@@ -77,6 +77,15 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(standalone, env):
     assert [(step / "replay").exists() for step in broken.checkpoints].count(True) == 1
 
 
+def test_a_kill_in_a_resumed_runs_first_save_goes_back_to_the_run_before(standalone):
+    first = standalone.run("t_max=50")
+    second = standalone.run("t_max=100", f"checkpoint_path={first.facts['checkpoints']}")
+    shutil.rmtree(second.checkpoints[-1] / "replay")
+    third = standalone.run("t_max=100", f"checkpoint_path={second.facts['checkpoints']}")
+    assert third.facts["continues"] == second.facts["continues"]
+    assert third.facts["continues"]["replay_restored"]
+
+
 def test_evaluate_plays_exactly_the_episodes_asked_for(standalone, tmp_path):
     folder, diary = standalone.run("t_max=100").facts["checkpoints"], tmp_path / "diary"
     result = json.loads(

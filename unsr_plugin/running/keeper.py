@@ -59,6 +59,9 @@ def checkpoint_to_resume(settings: Settings, exact: bool = False) -> Checkpoint 
     folder = checkpoints.locate(settings.checkpoint_path, settings.load_step)
     if exact and not settings.load_step:
         steps = checkpoints.saved_steps(Path(settings.checkpoint_path).expanduser())
+        stored = checkpoints.read_json(folder / PROGRESS) if (folder / PROGRESS).exists() else {}
+        if steps and stored.get("follows"):
+            steps.insert(0, Path(stored["follows"]))
         folder = next((step for step in reversed(steps) if (step / REPLAY).is_dir()), folder)
     return Checkpoint(folder)
 
@@ -141,6 +144,8 @@ class Keeper:
         self._recorder.flush()  # a run that resumes from here will not log the earlier points again
         facts = self._recorder.facts
         origin = {"run": facts.get("id"), "record": facts.get("record")}
+        if "continues" in facts and not checkpoints.saved_steps(self.folder):
+            origin["follows"] = facts["continues"]["checkpoint"]  # in another run's folder
         progress = json.dumps({"counters": asdict(self.progress), **origin})
         if step.exists():  # nothing was learnt since, but a test may have been played
             files.write_text(step / PROGRESS, progress)
