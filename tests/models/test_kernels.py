@@ -22,6 +22,7 @@ X86 = platform.machine() == "x86_64"
         ("generic", ""),
     ],
 )
+@pytest.mark.extended
 def test_kernels_are_right_on_other_cpus(cpu, features):
     env = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     code = (

@@ -54,7 +54,9 @@ def test_a_cooperative_task_that_needs_memory_is_learnt(standalone):
     assert max(wins) == 1
 
 
-@pytest.mark.parametrize("env", ["cue", pytest.param("smax", marks=needs("jaxmarl"))])
+@pytest.mark.parametrize(
+    "env", ["cue", pytest.param("smax", marks=[needs("jaxmarl"), pytest.mark.extended])]
+)
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(standalone, env):
     often = [f"{kind}_interval=200" for kind in ("save_model", "test", "runner_log", "learner_log")]
     settings = ["seed=3", "target_update_interval=10", "test_nepisode=2", *often]

@@ -83,6 +83,7 @@ def test_workers_share_out_the_cores_and_the_gpus():
     assert shares(3, 2, []) == [{"OMP_NUM_THREADS": "1"}] * 3
 
 
+@pytest.mark.extended
 def test_one_failure_stops_no_other_and_a_repeat_runs_only_what_is_left(standalone):
     own = shutil.copy(ROOT / "examples/own_parts.py", standalone.folder)
     mixer = {"mixer": "own_parts.py:WeightedSum", "mixer_args": {"width": 4}}
@@ -110,6 +111,7 @@ def test_one_failure_stops_no_other_and_a_repeat_runs_only_what_is_left(standalo
     assert len(standalone.records) == 4
 
 
+@pytest.mark.extended
 def test_a_study_that_is_stopped_and_killed_is_finished_by_repeating_the_command(standalone):
     write_study(
         standalone,
