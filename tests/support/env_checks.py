@@ -114,7 +114,6 @@ def teams(family):
 
 if __name__ == "__main__":
     print(globals()[sys.argv[1]](*sys.argv[2:]))
-    for (
-        game
-    ) in psutil.Process().children():  # SMACv2 starts another at each reset until a game ends
+    # SMACv2 starts another game at each reset until one has ended.
+    for game in psutil.Process().children():
         game.kill()

@@ -111,7 +111,7 @@ class Checkpoint:
 
     @property
     def map_name(self) -> str:
-        return str(self.config["env_args"].get("map_name", self.config["env"]))
+        return str(self.config["env_args"].get("map_name") or self.config["env"])
 
     def read(self, name: str) -> Any:
         return read_tensors(self.folder / f"{name}.th")

@@ -49,10 +49,19 @@ def _record(source: str, row: dict[str, str], metric: str) -> Record:
     for key, place in (("seed", config), ("id", facts)):
         if key in about:
             place[key] = about[key]
-    started, seconds = datetime.fromisoformat(about["started"]), about["seconds"]
     steps, values = np.array([json.loads(row["steps"]), json.loads(row["values"])], float)
-    ended = ("COMPLETED", started, seconds)
-    return Record(source, None, config, facts, code, *ended, steps, values, about["lost_replay"])
+    return Record(
+        source,
+        config=config,
+        facts=facts,
+        code=code,
+        status="COMPLETED",
+        started=datetime.fromisoformat(about["started"]),
+        seconds=about["seconds"],
+        steps=steps,
+        values=values,
+        lost_replay=about["lost_replay"],
+    )
 
 
 def read(path: Path, metric: str) -> list[Record]:
