@@ -42,14 +42,14 @@ def test_what_a_dead_agent_does_changes_nothing():
         assert torch.equal(gradient_of(other, name), gradient_of(data, name))
 
 
-def test_all_targets_are_computed_before_the_first_gradient_step():
-    data, means = builders.batch(lengths=(4, 4, 4, 4)), []
-    for minibatches in (1, 4):
-        learner = builders.learner(minibatches=minibatches, lr=0.5)  # large, to change the argmax
-        learner.train(data, 0, 0)
-        means.append(learner.logger["target_mean"])
-        assert learner.optimiser.state_dict()["state"][0]["step"] == minibatches
-    assert means[0] == pytest.approx(means[1], abs=1e-6)
+def test_a_batch_is_learnt_from_as_its_minibatches_would_be_one_after_another():
+    data = builders.batch(lengths=(4, 3, 4, 2))
+    whole, by_parts = (builders.learner(minibatches=count) for count in (4, 1))
+    whole.train(data, 0, 0)
+    for row in range(4):
+        by_parts.train({key: column[row : row + 1] for key, column in data.items()}, 0, 0)
+    assert whole.optimiser.state_dict()["state"][0]["step"] == 4
+    assert torch.equal(builders.weights(whole.online), builders.weights(by_parts.online))
 
 
 def test_targets_are_copied_at_the_interval():

@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Mapping, TypeVar
+from typing import Any, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -23,19 +22,9 @@ from unsr_plugin.learning.team_value import TeamValue
 from unsr_plugin.models.agent import AgentOutput, Percept
 from unsr_plugin.settings import OUR_MIXERS, LearnerSettings
 
-T = TypeVar("T")
-
 METRICS = ("loss_td", "td_error_abs", "q_taken_mean", "target_mean", "grad_norm")
 DENSE_SLOTS = 5_000_000  # token slots that a GPU takes at once, which bounds its memory
 CHUNK_SLOTS = 2**16  # token slots that a CPU thread takes at once, so that they stay in cache
-
-
-@dataclass
-class Chunk:
-    """Some episodes of a minibatch, whose gradient is computed in one pass."""
-
-    episodes: Episodes
-    targets: Tensor | None = None
 
 
 class Learner:
@@ -61,11 +50,7 @@ class Learner:
         settings = self.settings
         workers = threads.take_from_torch() if self.agent.runs_in_chunks(batch["obs"].device) else 1
         minibatches = Episodes.from_batch(batch).split(settings.minibatches)
-        first, *later = [self._chunks(minibatch) for minibatch in minibatches]
-        # All targets come from the weights as they are now. The first minibatch's can wait for
-        # its own forward pass, which double Q then reuses.
-        list(self._map(self._set_targets, [chunk for chunks in later for chunk in chunks]))
-        metrics = torch.stack([self._gradient_step(chunks) for chunks in [first, *later]]).mean(0)
+        metrics = torch.stack([self._gradient_step(part) for part in minibatches]).mean(0)
 
         # A host that resumes on its own counts episodes from zero again.
         if not 0 <= episode_num - self.last_target_update < settings.target_update_interval:
@@ -80,12 +65,15 @@ class Learner:
             # Only now, because the first update traces the blocks, which one thread must do alone.
             self._pool = ThreadPoolExecutor(workers)
 
-    def _gradient_step(self, chunks: list[Chunk]) -> Tensor:
+    def _gradient_step(self, minibatch: Episodes) -> Tensor:
         # Torch makes a weight's autograd node on first use, and two threads that do so at once can
         # deadlock on the GIL. These views make the nodes beforehand, and keep them alive.
         with torch.enable_grad():
             _nodes = [p.view_as(p) for p in self.parameters] if self._pool else None
-        results = self._map(self._gradient, chunks)
+        chunks = self._chunks(minibatch)
+        results = (
+            self._pool.map(self._gradient, chunks) if self._pool else map(self._gradient, chunks)
+        )
         gradient, sums = next(results)
         for more_gradient, more_sums in results:  # in a fixed order, whatever the threads did
             gradient, sums = gradient + more_gradient, sums + more_sums
@@ -105,13 +93,11 @@ class Learner:
         return torch.cat([sums / steps, norm[None]])
 
     @torch.enable_grad()
-    def _gradient(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
+    def _gradient(self, episodes: Episodes) -> tuple[Tensor, Tensor]:
         """The flat gradient of the summed loss; the count of steps and the sums of the metrics."""
-        episodes, percept = chunk.episodes, self._perceive(chunk.episodes)
+        percept = self.agent.perceive(episodes.obs, episodes.last_actions, episodes.needs_value)
         online = self.agent(percept, query=self.mixer.takes_queries)
-        targets = (
-            self._targets(episodes, percept, online) if chunk.targets is None else chunk.targets
-        )
+        targets = self._targets(episodes, percept, online)
         q_tot = self.mixer(online, episodes.actions, episodes.state, percept.active)
         q_tot = q_tot.masked_fill(~episodes.played, 0)
         error = q_tot - targets
@@ -125,34 +111,25 @@ class Learner:
         return torch.cat(flat), torch.stack([value.float() for value in sums]).detach()
 
     @torch.no_grad()
-    def _set_targets(self, chunk: Chunk) -> None:
-        percept = self._perceive(chunk.episodes)
-        online = self.agent(percept) if self.settings.double_q else None
-        chunk.targets = self._targets(chunk.episodes, percept, online)
-
-    @torch.no_grad()
-    def _targets(self, episodes: Episodes, percept: Percept, online: AgentOutput | None) -> Tensor:
+    def _targets(self, episodes: Episodes, percept: Percept, online: AgentOutput) -> Tensor:
         target_agent, target_mixer = self.target
         target = target_agent(percept, query=self.mixer.takes_queries)
-        chooser = online if online and self.settings.double_q else target
+        chooser = online if self.settings.double_q else target
         best = chooser.q.masked_fill(episodes.available == 0, -torch.inf).max(-1).indices
         value = target_mixer(target, best, episodes.state, percept.active)
         gamma, lam = self.settings.gamma, self.settings.td_lambda
         return td_lambda(episodes.reward, episodes.terminated, episodes.played, value, gamma, lam)
 
-    def _perceive(self, episodes: Episodes) -> Percept:
-        return self.agent.perceive(episodes.obs, episodes.last_actions, episodes.needs_value)
+    def _chunks(self, minibatch: Episodes) -> list[Episodes]:
+        """Sets of episodes whose gradient is computed in one pass.
 
-    def _chunks(self, minibatch: Episodes) -> list[Chunk]:
-        """The cut depends on the batch alone, so the number of threads cannot change a result."""
+        The cut depends on the batch alone, so the number of threads cannot change a result.
+        """
         slots = minibatch.actions.numel() * self.agent.tokens_per_view
         on_cpu = self.agent.runs_in_chunks(minibatch.obs.device)
         most_slots, fewest = (CHUNK_SLOTS, self.agent.fewest_chunks) if on_cpu else (DENSE_SLOTS, 1)
         count = max(fewest, 2 ** math.ceil(math.log2(slots / most_slots)))
-        return [Chunk(part.trimmed() if on_cpu else part) for part in minibatch.split(count)]
-
-    def _map(self, work: Callable[[Chunk], T], chunks: Iterable[Chunk]) -> Iterator[T]:
-        return self._pool.map(work, chunks) if self._pool else map(work, chunks)
+        return [part.trimmed() if on_cpu else part for part in minibatch.split(count)]
 
     def _new_optimiser(self) -> torch.optim.Optimizer:
         s = self.settings
