@@ -104,6 +104,14 @@ def test_an_env_file_is_typed_like_the_shipped_one(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("env_args", "name"),
+    [({"map_name": "3m"}, "3m"), ({"map_name": None}, "gymma"), ({"key": "Lift-v0"}, "Lift-v0")],
+)
+def test_a_run_is_filed_under_its_map_or_else_its_env(env_args, name):
+    assert configs.map_of({"env": "gymma", "env_args": env_args}) == name
+
+
 def test_the_example_on_the_method_page_runs():
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/method.md").read_text(), re.S)
     names = {}

@@ -101,6 +101,12 @@ def environment(name: str) -> dict[str, Any]:
     return merge(environment(str(family)), own) if known else own
 
 
+def map_of(config: Mapping[str, Any]) -> str:
+    """The name under which a run is filed. EPyMARL's gym envs have a `key` in place of a map."""
+    env_args = config["env_args"]
+    return str(env_args.get("map_name") or env_args.get("key") or config["env"])
+
+
 def defaults() -> dict[str, Any]:
     return read_yaml(SHIPPED / "default.yaml")
 

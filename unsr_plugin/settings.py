@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Annotated, Self
 
 from unsr_plugin import parts
+from unsr_plugin.config import map_of
 from unsr_plugin.errors import UnsrError
 
 OUR_MIXERS = ("unsr_mixer", "qmix", "vdn")
@@ -150,7 +151,7 @@ class Settings(LearnerSettings):
 
     @property
     def map_name(self) -> str:
-        return str(self.env_args.get("map_name") or self.env)
+        return map_of(dict(self))
 
     def without_effect(self) -> dict[str, str]:
         """The keys that these settings make idle, a host's among them, each with the reason."""

@@ -81,9 +81,7 @@ def _record_folder(config: dict[str, Any], host_defaults: dict[str, Any]) -> Pat
     results = config["local_results_path"]
     if results == host_defaults["local_results_path"]:
         return None
-    return Path(
-        results, "sacred", str(config["env_args"].get("map_name", config["env"])), config["name"]
-    )
+    return Path(results, "sacred", configs.map_of(config), config["name"])
 
 
 def _lookup(config: Any, dotted: str) -> Any:

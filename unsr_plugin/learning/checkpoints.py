@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from unsr_plugin import __version__, compat
+from unsr_plugin.config import map_of
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.layout import EntityLayout
 from unsr_plugin.models.agent import Agent
@@ -111,7 +112,7 @@ class Checkpoint:
 
     @property
     def map_name(self) -> str:
-        return str(self.config["env_args"].get("map_name") or self.config["env"])
+        return map_of(self.config)
 
     def read(self, name: str) -> Any:
         return read_tensors(self.folder / f"{name}.th")

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unsr_plugin.config import map_of
 from unsr_plugin.envs.scene import scene_of
 from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning.team_value import TeamValue
@@ -113,7 +114,7 @@ def explain(path: Path, updates: Mapping[str, str], out: Path) -> None:
             step["units"] = _rounded(state[torch.tensor(scene.units)])
     first = played.episode["obs"][0]
     data = {
-        "title": f"{trial.config['name']} on {trial.config['env_args'].get('map_name')}",
+        "title": f"{trial.config['name']} on {map_of(trial.config)}",
         "stats": played.stats,
         "slots": [_slot_names(layout, i) for i in range(layout.n_agents)],
         "actionNames": [_action_names(layout, scene.basic_actions, obs) for obs in first],

@@ -9,6 +9,7 @@ from typing import Any, Iterable
 
 import numpy as np
 
+from unsr_plugin.config import map_of
 from unsr_plugin.study.records import Record, identity
 
 LAST_TESTS = 3
@@ -28,9 +29,7 @@ class Run:
 
     @property
     def task(self) -> tuple[str, str]:
-        config = self.last.config
-        env_args = config["env_args"]
-        return str(config["env"]), str(env_args.get("map_name", env_args.get("key", config["env"])))
+        return str(self.last.config["env"]), map_of(self.last.config)
 
     @property
     def final(self) -> float:
