@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from unsr_plugin.hosts.registry import register as register
     from unsr_plugin.learning.policy import load_policy as load_policy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that the command line starts without torch.
 _PUBLIC = {

@@ -14,6 +14,7 @@ from unsr_plugin.errors import UnsrError, unknown
 
 SHIPPED = Path(*import_module("unsr_plugin.configs").__path__)
 BASE = "unsr"
+ADDED = {"advantage_learning": 0.0, "average_weights": False}  # as runs without them behaved
 
 Folder = Literal["algs", "envs"]
 
@@ -99,6 +100,11 @@ def environment(name: str) -> dict[str, Any]:
     family = own.get("env")
     known = family != name and family in names(SHIPPED / "envs")
     return merge(environment(str(family)), own) if known else own
+
+
+def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's or a record's config, with the settings that were added after it was made."""
+    return {**ADDED, **stored} if stored.get("learner") == "unsr_learner" else dict(stored)
 
 
 def map_of(config: Mapping[str, Any]) -> str:

@@ -78,8 +78,11 @@ class LearnerSettings(AgentSettings):
     gamma: Share
     td_lambda: Share
     double_q: bool
+    advantage_learning: Annotated[float, Field(ge=0, lt=1)]
+    batch_size_run: PositiveInt
     minibatches: PositiveInt
     target_update_interval: PositiveInt
+    average_weights: bool
     learner_log_interval: PositiveInt
     init_from: str
 
@@ -99,7 +102,6 @@ class Settings(LearnerSettings):
     use_cuda: bool
 
     runner: Literal["parallel", "episode"]
-    batch_size_run: PositiveInt
     batch_size: PositiveInt
     buffer_size: PositiveInt
     use_per: bool

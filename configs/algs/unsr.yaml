@@ -32,10 +32,12 @@ optimizer: adam
 lr: 0.001
 td_lambda: 0.6
 double_q: True
+advantage_learning: 0.0
 batch_size: 128
 minibatches: 4 # gradient steps for each batch; PyMARL2's learners take 1
 buffer_size: 5000
 target_update_interval: 200 # episodes
+average_weights: False
 use_per: False
 init_from: "" # a checkpoint whose policy a new run starts from
 

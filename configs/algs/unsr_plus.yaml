@@ -4,6 +4,8 @@ head: pooled
 obs_last_action: False
 obs_agent_id: False
 
-# Twice the gradient steps from each batch, and fresher targets: see docs/results.md.
+# As tuned on SMAX: see docs/results.md.
 minibatches: 8
-target_update_interval: 64
+target_update_interval: 32
+average_weights: True
+advantage_learning: 0.5

@@ -1,10 +1,14 @@
+import inspect
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from tests.support import builders
+from tests.support.processes import ROOT
 from unsr_plugin import compat, load_policy
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.learning.checkpoints import Checkpoint, locate
@@ -26,6 +30,17 @@ def test_a_loaded_learner_goes_on_exactly_as_the_saved_one(name, tmp_path):
     for learner in (first, second):
         learner.train(builders.batch(seed=1), 0, 8)
     assert torch.equal(builders.weights(second.online), builders.weights(first.online))
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_a_resumed_run_may_switch_averaging_on_or_off(averaged, tmp_path):
+    first = builders.learner("unsr_plus", average_weights=averaged)
+    first.train(builders.batch(), 0, 0)
+    first.save_models(str(tmp_path))
+    second = builders.learner("unsr_plus", seed=1, average_weights=not averaged)
+    second.load_models(str(tmp_path))
+    assert torch.equal(builders.weights(second.online), builders.weights(first.online))
+    assert torch.equal(builders.weights(second.target), builders.weights(first.target))
 
 
 def test_agent_th_is_a_plain_state_dict_and_a_new_lr_is_honoured(tmp_path):
@@ -94,9 +109,9 @@ def test_steps_are_chosen_as_hosts_choose_them(tmp_path):
         locate(tmp_path / "nowhere")
 
 
-@pytest.mark.parametrize("batched", [False, True])
-def test_a_loaded_policy_chooses_the_actions_of_training(batched, tmp_path):
-    learner, data = saved(tmp_path), builders.batch(lengths=(5, 5))
+@pytest.mark.parametrize(("name", "batched"), [("unsr", False), ("unsr_plus", True)])
+def test_a_loaded_policy_chooses_the_actions_of_training(name, batched, tmp_path):
+    learner, data = saved(tmp_path, name), builders.batch(lengths=(5, 5))
     policy, rows = load_policy(tmp_path), slice(None) if batched else 0
     for _ in range(2):
         policy.reset()
@@ -112,11 +127,21 @@ def test_a_loaded_policy_chooses_the_actions_of_training(batched, tmp_path):
         policy.act(np.ones((3, 2)), np.ones((3, 10)))
 
 
+def test_a_policy_opens_after_the_file_of_its_head_has_moved(tmp_path):
+    first = Path(shutil.copy(ROOT / "examples/own_parts.py", tmp_path / "heads.py"))
+    learner = builders.learner(head=f"{first}:MaxHead", head_args={"segment": "enemies"})
+    learner.save_models(str(tmp_path))
+    moved = first.rename(tmp_path / "moved.py")
+    agent = load_policy(tmp_path, head=f"{moved}:MaxHead").controller.agent
+    assert inspect.getfile(type(agent.head)) == str(moved)
+    assert torch.equal(builders.weights(agent), builders.weights(learner.agent))
+
+
 def test_unsr_plus_starts_a_run_on_another_map_with_a_fresh_mixer(tmp_path):
     source, larger = saved(tmp_path, "unsr_plus"), builders.layout(6, 8)
     fresh = builders.learner("unsr_plus", larger, seed=1)
     moved = builders.learner("unsr_plus", larger, seed=1, init_from=str(tmp_path))
-    for agent in (moved.agent, moved.target[0]):
+    for agent in (moved.agent, moved.online[0], moved.target[0]):
         assert torch.equal(builders.weights(agent), builders.weights(source.agent))
     assert torch.equal(builders.weights(moved.mixer), builders.weights(fresh.mixer))
     assert not moved.optimiser.state

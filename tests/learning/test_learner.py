@@ -21,7 +21,7 @@ def gradient_of(data, name="unsr", **changes):
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [("unsr", "auto"), ("unsr", "dense"), ("unsr_paper", "auto"), ("rnn_qmix", "auto")],
+    [("unsr", "dense")] + [(n, "auto") for n in ("unsr", "unsr_paper", "unsr_plus", "rnn_qmix")],
 )
 def test_padding_changes_nothing(name, backend):
     data = builders.batch()
@@ -60,6 +60,18 @@ def test_targets_are_copied_at_the_interval():
             torch.equal(builders.weights(learner.online), builders.weights(learner.target))
         )
     assert copied == [False, False, True, False, True]
+
+
+@pytest.mark.parametrize(("interval", "share"), [(32, 0.25), (4, 1)])
+def test_with_averaged_weights_a_moving_average_plays_and_gives_the_targets(interval, share):
+    learner = builders.learner("unsr_plus", minibatches=1, target_update_interval=interval, lr=0.1)
+    expected = builders.weights(learner.online)
+    for episode in range(0, 48, 8):
+        learner.train(builders.batch(seed=episode), 0, episode)
+        expected = (1 - share) * expected + share * builders.weights(learner.online)
+        torch.testing.assert_close(builders.weights(learner.target), expected)
+    playing = builders.weights(learner.controller.agent)
+    torch.testing.assert_close(playing, expected[: len(playing)])
 
 
 def test_the_gradient_is_clipped():

@@ -15,7 +15,7 @@ def assert_update_matches(name, layout, data, **changes):
         [oracle.doubles(agent), oracle.doubles(mixer.network)]
         for agent, mixer in (learner.online, learner.target)
     )
-    output, _ = builders.unroll(learner.agent, data)
+    output, _ = builders.unroll(learner.online[0], data)
     for row in range(len(data["obs"])):
         for t, living in enumerate(oracle.episode(online[0], learner.config, layout, data, row)):
             for agent, q in enumerate(output.q[t, row]):

@@ -25,8 +25,9 @@ def test_acting_step_by_step_gives_the_q_values_of_training(name, backend):
     torch.testing.assert_close(acted[active], trained.q[active], atol=1e-5, rtol=1e-5)
 
 
-def test_acting_sees_new_weights_in_the_next_episode():
-    learner, data = builders.learner(lr=0.1), builders.batch()
+@pytest.mark.parametrize("name", ["unsr", "unsr_plus"])
+def test_acting_sees_new_weights_in_the_next_episode(name):
+    learner, data = builders.learner(name, lr=0.1), builders.batch()
     with torch.no_grad():
         learner.controller.forward(data, 0)
         learner.train(data, 0, 0)

@@ -11,6 +11,7 @@ import yaml
 from tests.support.processes import ROOT, SUPPORT, UNSR, Job, needs, running, unsr, wait_for
 from unsr_plugin import compat
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.study import job
 from unsr_plugin.study.local import shares
 from unsr_plugin.study.planning import Planner
 from unsr_plugin.study.spec import read_study
@@ -57,6 +58,18 @@ def test_a_study_is_the_product_of_its_lists_with_its_overrides(standalone):
         ("rnn_qmix", "a", 0.7, 0.6, 32),
         ("rnn_qmix", "b", 0.7, 0.1, 32),
     }
+
+
+def test_a_record_from_before_a_setting_existed_still_counts_as_done(standalone):
+    stored = ROOT / "tests/data/format1/sacred/1"
+    shutil.copytree(stored, standalone.folder / "sacred/cue/unsr/1")
+    config = json.loads((stored / "config.json").read_text())
+    config["local_results_path"] = standalone.folder
+    states = []
+    for averaged in (False, True):
+        today = {**config, "average_weights": averaged, "advantage_learning": 0.0}
+        states.append(job.Job("", [], today, "", 0, standalone.folder).standing().state)
+    assert states == [job.State.COMPLETE, job.State.NEW]
 
 
 @pytest.mark.parametrize(

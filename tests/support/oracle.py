@@ -130,17 +130,23 @@ def loss(online, target, settings, layout, data):
             queries = {agent: query for agent, (_, query) in outputs[t].items()}
             return mix(w, settings, layout.n_agents, qs, queries, data["state"][row, t].double())
 
+        def best_value(t, row=row, now=now, then=then):
+            best = {}
+            for agent, (q, _) in (now if settings["double_q"] else then)[t].items():
+                allowed = data["avail_actions"][row, t, agent].nonzero()[:, 0]
+                best[agent] = allowed[q[allowed].argmax()]
+            return team(target[1], then, t, best).item()
+
         later = None
         for t in reversed(range(len(now) - 1)):
-            best = {}
-            for agent, (q, _) in (now if settings["double_q"] else then)[t + 1].items():
-                allowed = data["avail_actions"][row, t + 1, agent].nonzero()[:, 0]
-                best[agent] = allowed[q[allowed].argmax()]
-            value = 0 if data["terminated"][row, t] else team(target[1], then, t + 1, best).item()
+            value = 0 if data["terminated"][row, t] else best_value(t + 1)
             if later is not None:
                 value = (1 - settings["td_lambda"]) * value + settings["td_lambda"] * later
             later = data["reward"][row, t].item() + settings["gamma"] * value
-            errors.append(team(online[1], now, t, data["actions"][row, t, :, 0]) - later)
+            actions = data["actions"][row, t, :, 0]
+            gap = max(0, best_value(t) - team(target[1], then, t, actions).item())
+            wanted = later - settings["advantage_learning"] * gap
+            errors.append(team(online[1], now, t, actions) - wanted)
     return 0.5 * (torch.stack(errors) ** 2).mean()
 
 

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from unsr_plugin import __version__, compat
-from unsr_plugin.config import map_of
+from unsr_plugin.config import map_of, migrated
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.layout import EntityLayout
 from unsr_plugin.models.agent import Agent
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "checkpoint.json"
 
 
@@ -105,9 +105,9 @@ class Checkpoint:
                     f"The checkpoint {folder} has format {manifest['format']}, which is newer "
                     f"than this version's {FORMAT}. Upgrade UNSR to open it."
                 )
-            self.config: dict[str, Any] = manifest["config"]
+            self.config = migrated(manifest["config"])
             self.layout = EntityLayout.from_dict(manifest["layout"])
-        except (KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError):
             raise _damaged(folder / MANIFEST) from None
 
     @property

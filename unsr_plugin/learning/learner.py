@@ -28,13 +28,18 @@ CHUNK_SLOTS = 2**16  # token slots that a CPU thread takes at once, so that they
 
 
 class Learner:
+    """Of its two pairs of networks, the online one plays, or with `average_weights` the target."""
+
     def __init__(self, controller: Controller, logger: Logger, config: Mapping[str, Any]) -> None:
         self.settings = settings = LearnerSettings.read(config)
-        self.layout, self.agent, self.logger = controller.layout, controller.agent, logger
+        self.layout, self.logger = controller.layout, logger
         self.config = {**config, **dict(settings)}
+        self.agent = controller.agent
         self.mixer = TeamValue(self.layout, self.agent.query_width, self.config)
-        self.online = nn.ModuleList([self.agent, self.mixer])
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.playing = nn.ModuleList([self.agent, self.mixer])
+        self.online, self.target = self.playing, copy.deepcopy(self.playing)
+        if settings.average_weights:
+            self.online, self.target = self.target, self.online
         self.parameters = [p for p in self.online.parameters() if p.requires_grad]
         self.optimiser = self._new_optimiser()
         self.last_target_update = 0  # episodes
@@ -53,7 +58,8 @@ class Learner:
         metrics = torch.stack([self._gradient_step(part) for part in minibatches]).mean(0)
 
         # A host that resumes on its own counts episodes from zero again.
-        if not 0 <= episode_num - self.last_target_update < settings.target_update_interval:
+        is_due = not 0 <= episode_num - self.last_target_update < settings.target_update_interval
+        if is_due and not settings.average_weights:
             self.target.load_state_dict(self.online.state_dict())
             self.last_target_update = episode_num
         if t_env - self.last_log >= settings.learner_log_interval:
@@ -90,15 +96,28 @@ class Learner:
         for parameter, part in zip(self.parameters, gradient.split(sizes)):
             parameter.grad = part.view_as(parameter)
         self.optimiser.step()
+        if self.settings.average_weights:
+            self._average()
         return torch.cat([sums / steps, norm[None]])
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        """Move the targets so that they trail by about `target_update_interval` episodes."""
+        s = self.settings
+        share = min(1.0, s.batch_size_run / s.minibatches / s.target_update_interval)
+        for average, weight in zip(self.target.parameters(), self.online.parameters()):
+            average.lerp_(weight, share)
+        for kept, statistic in zip(self.target.buffers(), self.online.buffers()):
+            kept.copy_(statistic)
 
     @torch.enable_grad()
     def _gradient(self, episodes: Episodes) -> tuple[Tensor, Tensor]:
         """The flat gradient of the summed loss; the count of steps and the sums of the metrics."""
+        agent, mixer = self.online
         percept = self.agent.perceive(episodes.obs, episodes.last_actions, episodes.needs_value)
-        online = self.agent(percept, query=self.mixer.takes_queries)
+        online = agent(percept, query=self.mixer.takes_queries)
         targets = self._targets(episodes, percept, online)
-        q_tot = self.mixer(online, episodes.actions, episodes.state, percept.active)
+        q_tot = mixer(online, episodes.actions, episodes.state, percept.active)
         q_tot = q_tot.masked_fill(~episodes.played, 0)
         error = q_tot - targets
         loss = 0.5 * error.square().sum()
@@ -112,13 +131,19 @@ class Learner:
 
     @torch.no_grad()
     def _targets(self, episodes: Episodes, percept: Percept, online: AgentOutput) -> Tensor:
-        target_agent, target_mixer = self.target
+        s, (target_agent, target_mixer) = self.settings, self.target
         target = target_agent(percept, query=self.mixer.takes_queries)
-        chooser = online if self.settings.double_q else target
+        chooser = online if s.double_q else target
         best = chooser.q.masked_fill(episodes.available == 0, -torch.inf).max(-1).indices
         value = target_mixer(target, best, episodes.state, percept.active)
-        gamma, lam = self.settings.gamma, self.settings.td_lambda
-        return td_lambda(episodes.reward, episodes.terminated, episodes.played, value, gamma, lam)
+        returns = td_lambda(
+            episodes.reward, episodes.terminated, episodes.played, value, s.gamma, s.td_lambda
+        )
+        if not s.advantage_learning:
+            return returns
+        taken = target_mixer(target, episodes.actions, episodes.state, percept.active)
+        regret = (value - taken).clamp(min=0).masked_fill(~episodes.played, 0)
+        return returns - s.advantage_learning * regret
 
     def _chunks(self, minibatch: Episodes) -> list[Episodes]:
         """Sets of episodes whose gradient is computed in one pass.
@@ -144,15 +169,19 @@ class Learner:
     def start_from(self, saved: checkpoints.Checkpoint) -> None:
         """Take over a saved policy, perhaps from another map, and nothing else."""
         saved.load_policy_into(self.agent)
-        self.target.load_state_dict(self.online.state_dict())
+        for networks in (self.online, self.target):
+            networks.load_state_dict(self.playing.state_dict())
 
     def save_models(self, path: str) -> None:
         counters = {"last_target_update": self.last_target_update, "last_log": self.last_log}
+        networks = {"target": self.target.state_dict()}
+        if self.settings.average_weights:
+            networks["online"] = self.online.state_dict()
         states = {
             "agent": self.agent.state_dict(),
             "mixer": self.mixer.network.state_dict(),
             "opt": self.optimiser.state_dict(),
-            "learner": {"target": self.target.state_dict(), **counters},
+            "learner": {**networks, **counters},
         }
         checkpoints.write(Path(path), states, self.config, self.layout)
 
@@ -163,6 +192,7 @@ class Learner:
         saved.load_into(self.agent, "agent")
         saved.load_into(self.mixer.network, "mixer")
         state = saved.read("learner")
+        self.online.load_state_dict(state.get("online") or self.playing.state_dict())
         self.target.load_state_dict(state["target"])
         self.last_target_update, self.last_log = state["last_target_update"], state["last_log"]
         moments = saved.read("opt")["state"]

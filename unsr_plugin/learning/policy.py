@@ -51,9 +51,13 @@ class Policy:
         return actions.numpy().copy()
 
 
-def load_policy(path: Path | str, load_step: int = 0) -> Policy:
-    """Open a run's newest checkpoint, the one nearest to `load_step`, or one step's folder."""
+def load_policy(path: Path | str, load_step: int = 0, head: str | None = None) -> Policy:
+    """Open a run's newest checkpoint, the one nearest to `load_step`, or one step's folder.
+
+    `head` names the class of a user's own head again, if its file has moved.
+    """
     saved = Checkpoint(locate(path, load_step))
-    controller = Controller(saved.layout, AgentSettings.read(saved.config))
+    settings = AgentSettings.read({**saved.config, "head": head or saved.config["head"]})
+    controller = Controller(saved.layout, settings)
     saved.load_into(controller.agent, "agent")
     return Policy(controller)

@@ -10,6 +10,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 from pydantic_core import from_json
 
+from unsr_plugin.config import migrated
 from unsr_plugin.study.spec import flatten
 from unsr_plugin.tracking import mongo
 
@@ -41,7 +42,8 @@ INCIDENTAL = frozenset(
 
 
 def identity(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if key not in INCIDENTAL}
+    settings = flatten(migrated(config))
+    return {key: value for key, value in settings.items() if key not in INCIDENTAL}
 
 
 def read_json(path: Path) -> dict[str, Any]:
