@@ -10,7 +10,9 @@ import yaml
 
 from tests.support.processes import ROOT, SUPPORT, UNSR, Job, needs, running, unsr, wait_for
 from unsr_plugin import compat
+from unsr_plugin import config as configs
 from unsr_plugin.errors import UnsrError
+from unsr_plugin.resolving import resolve
 from unsr_plugin.study import job
 from unsr_plugin.study.local import shares
 from unsr_plugin.study.planning import Planner
@@ -189,6 +191,22 @@ def test_the_shipped_studies_are_valid_and_fair(host):
         }
         assert len(found) == count
         assert len(schedules) == len({c["env_args"]["map_name"] for c in found})
+
+
+def test_the_smax_studies_share_one_schedule_and_leave_unsr_plus_as_shipped():
+    schedules = set()
+    for name in ("main", "ablations", "hard", "held_out"):
+        for entry in read_study(ROOT / f"studies/smax_{name}.yaml").entries():
+            config = resolve(entry.config, "smax", entry.updates)
+            keys = ("epsilon_anneal_time", "minibatches", "target_update_interval", "lr")
+            schedules.add(tuple(config[key] for key in keys))
+            shipped = configs.algorithm(entry.config)
+            changed = {key for key in shipped if config[key] != shipped[key]}
+            if entry.config == "unsr_plus":
+                assert changed == {"epsilon_anneal_time"}
+            else:
+                assert config["td_lambda"] == (0 if entry.config == "unsr_paper" else 0.8)
+    assert len(schedules) == 1
 
 
 @pytest.fixture
