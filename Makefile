@@ -29,12 +29,11 @@ bench: $(READY)  ## Peers come from PYMARL2_PATH and PYMARL3_PATH; ONLY names so
 	$(BIN)/python -m benchmarks $(ONLY)
 
 figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from the committed curves
-	for name in smax_3m smax_3m_in_pymarl2 tuning; do \
-		$(BIN)/unsr report docs/curves/$$name.csv --out results/reports/$$name || exit; done
-	for name in smaclite_2s3z simple_spread; do \
-		$(BIN)/unsr report docs/curves/$$name.csv --out results/reports/$$name \
-			--metric test_return_mean || exit; done
-	cp results/reports/smax_3m/curves/3m.png results/reports/smax_3m/aggregate.png docs/pictures
+	for curves in docs/curves/*.csv; do \
+		$(BIN)/unsr report $$curves --out results/reports/$$(basename $$curves .csv) \
+			--metric $$(sed -n 2p $$curves | cut -d, -f3) || exit; done
+	cp results/reports/smax_main/curves/*.png results/reports/smax_main/aggregate.png \
+		results/reports/smax_hard/curves/*.png docs/pictures
 
 # PyPI's torch brings several GB of CUDA. Without a GPU, take the CPU build instead: from a local
 # wheel if pip knows of one, else from PyTorch's index.
