@@ -113,6 +113,11 @@ def map_of(config: Mapping[str, Any]) -> str:
     return str(env_args.get("map_name") or env_args.get("key") or config["env"])
 
 
+def record_folder(config: Mapping[str, Any]) -> Path:
+    """Where the records of a config's runs go, and where a sweep looks for them."""
+    return Path(config["local_results_path"], "sacred", map_of(config), config["name"])
+
+
 def defaults() -> dict[str, Any]:
     return read_yaml(SHIPPED / "default.yaml")
 

@@ -78,10 +78,9 @@ def launch(experiment: Any, params: list[str], config: dict[str, Any], main_file
 
 def _record_folder(config: dict[str, Any], host_defaults: dict[str, Any]) -> Path | None:
     """The host's own choice, unless results are sent elsewhere, which most hosts overlook."""
-    results = config["local_results_path"]
-    if results == host_defaults["local_results_path"]:
+    if config["local_results_path"] == host_defaults["local_results_path"]:
         return None
-    return Path(results, "sacred", configs.map_of(config), config["name"])
+    return configs.record_folder(config)
 
 
 def _lookup(config: Any, dotted: str) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Mapping
 
 from sacred import Experiment
 
+from unsr_plugin.config import record_folder
 from unsr_plugin.envs import probe
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.learning.controller import Controller
@@ -57,10 +58,7 @@ class Training:
         experiment = Experiment("unsr", save_git_info=False, base_dir=Path(__file__).parent)
         experiment.logger = logging.getLogger("sacred")
         experiment.add_config(self.config)
-        observe(
-            experiment,
-            Path(settings.local_results_path, "sacred", settings.map_name, settings.name),
-        )
+        observe(experiment, record_folder(self.config))
 
         @experiment.main
         def main(_run: Any) -> None:

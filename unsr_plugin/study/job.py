@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Mapping
 
-from unsr_plugin.config import map_of
+from unsr_plugin.config import record_folder
 from unsr_plugin.study.records import identity, read_json
 
 
@@ -60,8 +60,7 @@ class Job:
 
     def records(self) -> list[Path]:
         """The runs with these very settings, newest first."""
-        config = self.config
-        folder = Path(config["local_results_path"], "sacred", map_of(config), config["name"])
+        folder = record_folder(self.config)
         runs = [
             run for run in folder.glob("*") if run.name.isdecimal() and _key_of(run) == self.key
         ]
