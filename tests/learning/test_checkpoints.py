@@ -109,7 +109,8 @@ def test_steps_are_chosen_as_hosts_choose_them(tmp_path):
         locate(tmp_path / "nowhere")
 
 
-@pytest.mark.parametrize(("name", "batched"), [("unsr", False), ("unsr_plus", True)])
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("name", ["unsr", "unsr_plus"])
 def test_a_loaded_policy_chooses_the_actions_of_training(name, batched, tmp_path):
     learner, data = saved(tmp_path, name), builders.batch(lengths=(5, 5))
     policy, rows = load_policy(tmp_path), slice(None) if batched else 0
