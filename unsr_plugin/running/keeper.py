@@ -52,6 +52,11 @@ class Progress:
     unlogged: list[dict[str, float]] = field(default_factory=list)  # one entry an episode
 
 
+def _stored_progress(step: Path) -> dict[str, Any]:
+    """Empty for a checkpoint from a host's own loop, which knows only the step."""
+    return checkpoints.read_json(step / PROGRESS) if (step / PROGRESS).exists() else {}
+
+
 def checkpoint_to_resume(settings: Settings, exact: bool = False) -> Checkpoint | None:
     """With `exact`, pass over a newest checkpoint whose replay was cut off by a kill."""
     if not settings.checkpoint_path:
@@ -59,9 +64,8 @@ def checkpoint_to_resume(settings: Settings, exact: bool = False) -> Checkpoint 
     folder = checkpoints.locate(settings.checkpoint_path, settings.load_step)
     if exact and not settings.load_step:
         steps = checkpoints.saved_steps(Path(settings.checkpoint_path).expanduser())
-        stored = checkpoints.read_json(folder / PROGRESS) if (folder / PROGRESS).exists() else {}
-        if steps and stored.get("follows"):
-            steps.insert(0, Path(stored["follows"]))
+        if steps and (follows := _stored_progress(folder).get("follows")):
+            steps.insert(0, Path(follows))
         folder = next((step for step in reversed(steps) if (step / REPLAY).is_dir()), folder)
     return Checkpoint(folder)
 
@@ -102,17 +106,14 @@ class Keeper:
 
     def resume(self, saved: Checkpoint) -> None:
         self.learner.load_models(str(saved.folder))
-        if (saved.folder / PROGRESS).exists():
-            stored = checkpoints.read_json(saved.folder / PROGRESS)
-        else:  # saved by a host's own loop, which knows only the step
-            stored = {"counters": {"t_env": int(saved.folder.name)}, "run": None, "record": None}
-        self.progress = Progress(**stored["counters"])
+        stored = _stored_progress(saved.folder)
+        self.progress = Progress(**stored.get("counters") or {"t_env": int(saved.folder.name)})
         self._last_save = self.progress.t_env
         has_replay = (saved.folder / REPLAY).is_dir()
         self.replay.extend(_read_replay(saved.folder / REPLAY))
         self._recorder.facts["continues"] = {
-            "id": stored["run"],
-            "record": stored["record"],
+            "id": stored.get("run"),
+            "record": stored.get("record"),
             "checkpoint": str(saved.folder.resolve()),
             "t_env": self.progress.t_env,
             "replay_restored": has_replay,
