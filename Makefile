@@ -30,8 +30,7 @@ bench: $(READY)  ## Peers come from PYMARL2_PATH and PYMARL3_PATH; ONLY names so
 
 figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from the committed curves
 	for curves in docs/curves/*.csv; do \
-		$(BIN)/unsr report $$curves --out results/reports/$$(basename $$curves .csv) \
-			--metric $$(sed -n 2p $$curves | cut -d, -f3) || exit; done
+		$(BIN)/unsr report $$curves --out results/reports/$$(basename $$curves .csv) || exit; done
 	cp results/reports/smax_main/curves/*.png results/reports/smax_main/aggregate.png \
 		results/reports/smax_hard/curves/*.png docs/pictures
 

@@ -226,23 +226,27 @@ def sweep(
 @click.option(
     "--mongo", "from_mongo", is_flag=True, help="Read the database in UNSR_MONGO_URL too."
 )
-@click.option("--metric", default="test_battle_won_mean", show_default=True, help="What to report.")
+@click.option("--metric", help="What to report: the win rate, or what the given curves.csv holds.")
 @click.option("--threshold", default=0.5, show_default=True, help="Report the steps to this value.")
 def report(
-    results: tuple[Path, ...], out: Path, from_mongo: bool, metric: str, threshold: float
+    results: tuple[Path, ...], out: Path, from_mongo: bool, metric: str | None, threshold: float
 ) -> None:
     """Draw curves and tables from the runs of any PyMARL-family code, or from a curves.csv."""
     from unsr_plugin.study import curves, records
     from unsr_plugin.tracking import mongo
 
     with _study_extra():
+        from unsr_plugin.study.figures import WIN_RATE
         from unsr_plugin.study.report import report
 
     if not results and not from_mongo:
         raise UnsrError("There is nothing to read: give a folder such as results, or --mongo.")
-    folders = mongo.run_folders([path for path in results if not path.is_file()])
+    files = [path for path in results if path.is_file()]
+    held = {name for path in files for name in curves.metrics_in(path)}
+    metric = metric or (held.pop() if len(held) == 1 else WIN_RATE)
+    folders = mongo.run_folders([path for path in results if path not in files])
     found = [records.from_folder(folder, metric) for folder in folders]
-    found += [record for path in results if path.is_file() for record in curves.read(path, metric)]
+    found += [record for path in files for record in curves.read(path, metric)]
     if from_mongo:
         found += records.from_database(mongo.database_from_environment(), metric)
     written = report(found, out, metric, threshold)

@@ -225,6 +225,15 @@ def test_the_saved_curves_give_the_same_report_and_a_copy_counts_once(lab):
         curves.read(lab.folder / "out/results.csv", WINS)
 
 
+def test_saved_curves_are_redrawn_in_the_metric_that_they_hold(lab):
+    lab.add([0.25, 0.75])
+    saved = lab.folder / "saved.csv"
+    unsr("report", lab.folder / "sacred", "--out", lab.folder / "out")
+    saved.write_text((lab.folder / "out/curves.csv").read_text().replace(WINS, "test_return_mean"))
+    unsr("report", saved, "--out", lab.folder / "out")
+    assert [row["metric"] for row in lab.table("curves")] == ["test_return_mean"]
+
+
 def test_names_stay_text(lab):
     name = r"=1+1 <b>|$\frac{_%&~ [x](y)"
     lab.add([1], name, "../up")

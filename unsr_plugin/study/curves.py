@@ -5,8 +5,10 @@ from __future__ import annotations
 import csv
 import json
 import sys
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Iterator
 
 import numpy as np
 
@@ -64,14 +66,25 @@ def _record(source: str, row: dict[str, str], metric: str) -> Record:
     )
 
 
-def read(path: Path, metric: str) -> list[Record]:
+@contextmanager
+def _rows(path: Path) -> Iterator[csv.DictReader[str]]:
     csv.field_size_limit(sys.maxsize)
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = csv.DictReader(file)
         try:
-            return [_record(f"{path} line {rows.line_num}", row, metric) for row in rows]
+            yield rows
         except (AttributeError, KeyError, TypeError, ValueError, csv.Error):
             raise UnsrError(
                 f"{path}, line {rows.line_num}: this is not as unsr report wrote it. Give a "
                 "report's curves.csv, or a folder of runs."
             ) from None
+
+
+def metrics_in(path: Path) -> set[str]:
+    with _rows(path) as rows:
+        return {row["metric"] for row in rows}
+
+
+def read(path: Path, metric: str) -> list[Record]:
+    with _rows(path) as rows:
+        return [_record(f"{path} line {rows.line_num}", row, metric) for row in rows]
