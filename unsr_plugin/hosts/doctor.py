@@ -146,7 +146,7 @@ def _device() -> str:
 
     device = choose_device(use_cuda=True)
     if device.type == "cpu":
-        return f"no GPU; updates will use {threads.take_from_torch()} CPU threads"
+        return f"no GPU; CPU threads for updates: {threads.take_from_torch()}"
     gap = selfcheck.gradient_gap(resolving.resolve(configs.BASE, "sc2", {}), device)
     verdict = f"an update on {torch.cuda.get_device_name()} is {gap:.0e} from the CPU's"
     if not gap < GRADIENT_TOLERANCE:
