@@ -88,6 +88,14 @@ def test_a_kill_in_a_resumed_runs_first_save_goes_back_to_the_run_before(standal
     assert third.facts["continues"]["replay_restored"]
 
 
+def test_a_checkpoint_as_a_hosts_own_loop_saves_it_resumes_at_its_step(standalone):
+    step = standalone.run("t_max=50").checkpoints[-1]
+    shutil.rmtree(step / "replay")
+    (step / "progress.json").unlink()
+    continues = standalone.run("t_max=100", f"checkpoint_path={step.parent}").facts["continues"]
+    assert (continues["id"], continues["t_env"]) == (None, int(step.name))
+
+
 def test_evaluate_plays_exactly_the_episodes_asked_for(standalone, tmp_path):
     folder, diary = standalone.run("t_max=100").facts["checkpoints"], tmp_path / "diary"
     result = json.loads(
