@@ -53,8 +53,10 @@ class Progress:
 
 
 def _stored_progress(step: Path) -> dict[str, Any]:
-    """Empty for a checkpoint from a host's own loop, which knows only the step."""
-    return checkpoints.read_json(step / PROGRESS) if (step / PROGRESS).exists() else {}
+    if (step / PROGRESS).exists():
+        return checkpoints.read_json(step / PROGRESS)
+    # Saved by a host's own loop, which knows only the step.
+    return {"counters": {"t_env": int(step.name)}, "run": None, "record": None}
 
 
 def checkpoint_to_resume(settings: Settings, exact: bool = False) -> Checkpoint | None:
@@ -107,13 +109,13 @@ class Keeper:
     def resume(self, saved: Checkpoint) -> None:
         self.learner.load_models(str(saved.folder))
         stored = _stored_progress(saved.folder)
-        self.progress = Progress(**stored.get("counters") or {"t_env": int(saved.folder.name)})
+        self.progress = Progress(**stored["counters"])
         self._last_save = self.progress.t_env
         has_replay = (saved.folder / REPLAY).is_dir()
         self.replay.extend(_read_replay(saved.folder / REPLAY))
         self._recorder.facts["continues"] = {
-            "id": stored.get("run"),
-            "record": stored.get("record"),
+            "id": stored["run"],
+            "record": stored["record"],
             "checkpoint": str(saved.folder.resolve()),
             "t_env": self.progress.t_env,
             "replay_restored": has_replay,
