@@ -242,8 +242,7 @@ def report(
     if not results and not from_mongo:
         raise UnsrError("There is nothing to read: give a folder such as results, or --mongo.")
     files = [path for path in results if path.is_file()]
-    held = {name for path in files for name in curves.metrics_in(path)}
-    metric = metric or (held.pop() if len(held) == 1 else WIN_RATE)
+    metric = metric or curves.common_metric(files) or WIN_RATE
     folders = mongo.run_folders([path for path in results if path not in files])
     found = [records.from_folder(folder, metric) for folder in folders]
     found += [record for path in files for record in curves.read(path, metric)]

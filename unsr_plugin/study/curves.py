@@ -80,9 +80,13 @@ def _rows(path: Path) -> Iterator[csv.DictReader[str]]:
             ) from None
 
 
-def metrics_in(path: Path) -> set[str]:
-    with _rows(path) as rows:
-        return {row["metric"] for row in rows}
+def common_metric(paths: list[Path]) -> str | None:
+    """The metric that these files hold, if there is exactly one."""
+    held: set[str] = set()
+    for path in paths:
+        with _rows(path) as rows:
+            held.update(row["metric"] for row in rows)
+    return held.pop() if len(held) == 1 else None
 
 
 def read(path: Path, metric: str) -> list[Record]:
