@@ -40,6 +40,20 @@ def _ratios(name: str, workload: str, size: list, rivals: dict[str, dict]) -> di
     return {**figures, "two threads": ours["update_s"] / two["update_s"]}
 
 
+def _print(name: str, table: dict[str, dict[str, float]]) -> None:
+    columns = list(table["MMM2"])
+    header(f"`{name}`", *columns)
+    for workload in SCORED:
+        row(workload, *table[workload].values())
+    row(
+        "**geometric mean**",
+        *(statistics.geometric_mean(table[m][c] for m in SCORED) for c in columns),
+    )
+    for workload in [m for m in table if m not in SCORED]:
+        row(workload, *table[workload].values())
+    print()
+
+
 def peers() -> None:
     """A ratio is the other's figure over ours, so above 1 we are ahead."""
     tables: dict[str, dict] = {"unsr": {}, "unsr_plus": {}}
@@ -59,17 +73,7 @@ def peers() -> None:
             for name, table in tables.items():
                 table[workload] = _ratios(name, workload, size, rivals)
     for name, table in tables.items():
-        columns = list(table["MMM2"])
-        header(f"`{name}`", *columns)
-        for workload in SCORED:
-            row(workload, *table[workload].values())
-        row(
-            "**geometric mean**",
-            *(statistics.geometric_mean(table[m][c] for m in SCORED) for c in columns),
-        )
-        for workload in UNSCORED:
-            row(workload, *table[workload].values())
-        print()
+        _print(name, table)
 
 
 def family() -> None:
@@ -106,20 +110,29 @@ def growth() -> None:
 
 
 def gpu() -> None:
-    rivals = {"UPDeT": "updet_qmix", "HPN": "hpn_qmix"} if PYMARL3 else {}
-    header(
-        "map",
-        "update, ms",
-        "acting, ms",
-        "memory, MB",
-        *(f"{w}: {r}" for w in ("update", "acting") for r in rivals),
-    )
+    """As `peers`, with 32 episodes on every map."""
+    peer_configs = {"UPDeT": "updet_qmix", "HPN": "hpn_qmix"} if PYMARL3 else {}
+    tables: dict[str, dict] = {"unsr": {}, "unsr_plus": {}}
+    on_gpu = ["--device=cuda", "--repeats=5"]
     for workload in [*SCORED, "2s3z"]:
-        ours = timed("unsr", workload, "--device=cuda", *SELECTOR)
-        theirs = [
-            timed(name, workload, "--device=cuda", "--peer", PYMARL3) for name in rivals.values()
-        ]
-        ratios = [rival[key] / ours[key] for key in ("update_s", "act_ms") for rival in theirs]
-        row(workload, 1e3 * ours["update_s"], ours["act_ms"], ours["update_mb"], *ratios)
+        rivals = {
+            label: timed(config, workload, *on_gpu, "--peer", PYMARL3)
+            for label, config in peer_configs.items()
+        }
+        for name, table in tables.items():
+            ours = timed(name, workload, *on_gpu, *SELECTOR)
+            table[workload] = {
+                "update, ms": 1e3 * ours["update_s"],
+                "acting, ms": ours["act_ms"],
+                "memory, MB": ours["update_mb"],
+                **{
+                    f"{what}: {label}": rival[key] / ours[key]
+                    for what, key in (("update", "update_s"), ("acting", "act_ms"))
+                    for label, rival in rivals.items()
+                },
+            }
+    for name, table in tables.items():
+        _print(name, table)
     worst = timed("unsr", LIMIT, "minibatches=4", "--device=cuda", "--batch=128", "--repeats=1")
-    row(f"{LIMIT}, default config", 1e3 * worst["update_s"], worst["act_ms"], worst["update_mb"])
+    seconds, megabytes = worst["update_s"], worst["update_mb"]
+    print(f"The default config on {LIMIT} takes {seconds:.2f} s and adds {megabytes:,.0f} MB.")

@@ -26,7 +26,8 @@ def update_on_meta(name, steps):
                 counts["reads"] += 1
                 return 1.0
             result = operator(*args, **(kwargs or {}))
-            if isinstance(result, torch.Tensor) and result.dim():
+            # Torch's own checkpointing makes empty tensors on the CPU, as placeholders.
+            if isinstance(result, torch.Tensor) and result.dim() and result.numel():
                 counts[result.device.type] += 1
             return result
 
@@ -74,6 +75,26 @@ def test_updates_and_acting_on_the_gpu_equal_the_cpus(name, monkeypatch):
             q = [learner.controller.forward(data, t).flatten() for t in range(3)]
         results.append(torch.cat([builders.weights(learner.online), *q]).cpu())
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["unsr", "unsr_plus", "rnn_qmix"])
+@pytest.mark.parametrize("keep_limit", [0, dense.KEEP_LIMIT])
+def test_graphs_follow_the_episodes_lengths_and_an_agent_that_moves(name, keep_limit, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(dense, "KEEP_LIMIT", keep_limit)
+    on_cpu, on_gpu = (builders.learner(name, minibatches=2, target_update_interval=2) for _ in "ab")
+    for learner in (on_cpu, on_gpu):
+        learner.optimiser = torch.optim.SGD(learner.parameters, 0.05)
+    on_gpu.cuda()
+    for seed, longest in enumerate([6, 3, 20, 7, 12, 17, 8, 2]):
+        data = builders.batch(lengths=(longest, 2, 1, longest, 2), seed=seed)
+        on_cpu.train(data, 0, seed)
+        on_gpu.train({k: v.cuda() for k, v in data.items()}, 0, seed)
+        torch.testing.assert_close(
+            builders.gradient(on_gpu).cpu(), builders.gradient(on_cpu), atol=1e-3, rtol=1e-3
+        )
+        on_gpu.agent.cpu().cuda()  # as in PyMARL3
 
 
 @needs_gpu

@@ -41,6 +41,10 @@ class Episodes:
         )
 
     @property
+    def columns(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @property
     def last_actions(self) -> Tensor:
         return torch.cat([torch.full_like(self.actions[:1], NO_ACTION), self.actions[:-1]])
 
@@ -52,10 +56,10 @@ class Episodes:
     def split(self, count: int) -> list[Episodes]:
         """Up to `count` nearly equal sets of whole episodes."""
         count = min(count, self.played.shape[1])
-        columns = (getattr(self, field.name).tensor_split(count, 1) for field in fields(self))
-        return [Episodes(*part) for part in zip(*columns)]
+        pieces = (column.tensor_split(count, 1) for column in self.columns)
+        return [Episodes(*part) for part in zip(*pieces)]
 
     def trimmed(self) -> Episodes:
         """Without the slots that are padding in every episode."""
         slots = int(self.played.sum(0).max()) + 1
-        return Episodes(*(getattr(self, field.name)[:slots] for field in fields(self)))
+        return Episodes(*(column[:slots] for column in self.columns))

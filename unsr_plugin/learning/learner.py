@@ -6,17 +6,18 @@ import copy
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from unsr_plugin import parts, threads
+from unsr_plugin import compat, parts, threads
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.learning import checkpoints
 from unsr_plugin.learning.contract import Batch, Logger
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.episodes import Episodes
+from unsr_plugin.learning.graphs import Graphs
 from unsr_plugin.learning.targets import td_lambda
 from unsr_plugin.learning.team_value import TeamValue
 from unsr_plugin.models.agent import AgentOutput, Percept
@@ -44,7 +45,10 @@ class Learner:
         self.optimiser = self._new_optimiser()
         self.last_target_update = 0  # episodes
         self.last_log = -settings.learner_log_interval  # steps
+        # Others' code may not be safe in threads, or in a CUDA graph.
+        self._all_ours = settings.mixer in OUR_MIXERS and not parts.is_users(settings.head)
         self._pool: ThreadPoolExecutor | None = None
+        self._graphs: Graphs | None = None
         bound_for_gpu = config.get("use_cuda") and torch.cuda.is_available()
         if not bound_for_gpu and self.agent.runs_in_chunks(torch.device("cpu")):
             threads.take_from_torch()  # before the first rollout, whose bits it could change
@@ -66,8 +70,7 @@ class Learner:
             for name, value in zip(METRICS, metrics):
                 self.logger.log_stat(name, float(value), t_env)
             self.last_log = t_env
-        own_parts = parts.is_users(settings.head) or settings.mixer not in OUR_MIXERS
-        if self._pool is None and workers > 1 and not own_parts:  # those may not be thread-safe
+        if self._pool is None and workers > 1 and self._all_ours:
             # Only now, because the first update traces the blocks, which one thread must do alone.
             self._pool = ThreadPoolExecutor(workers)
 
@@ -76,10 +79,7 @@ class Learner:
         # deadlock on the GIL. These views make the nodes beforehand, and keep them alive.
         with torch.enable_grad():
             _nodes = [p.view_as(p) for p in self.parameters] if self._pool else None
-        chunks = self._chunks(minibatch)
-        results = (
-            self._pool.map(self._gradient, chunks) if self._pool else map(self._gradient, chunks)
-        )
+        results = self._gradients(self._chunks(minibatch))
         gradient, sums = next(results)
         for more_gradient, more_sums in results:  # in a fixed order, whatever the threads did
             gradient, sums = gradient + more_gradient, sums + more_sums
@@ -109,6 +109,11 @@ class Learner:
             average.lerp_(weight, share)
         for kept, statistic in zip(self.target.buffers(), self.online.buffers()):
             kept.copy_(statistic)
+
+    def _gradients(self, chunks: list[Episodes]) -> Iterator[Sequence[Tensor]]:
+        if self._graphs:
+            return map(self._graphs, chunks)
+        return self._pool.map(self._gradient, chunks) if self._pool else map(self._gradient, chunks)
 
     @torch.enable_grad()
     def _gradient(self, episodes: Episodes) -> tuple[Tensor, Tensor]:
@@ -165,6 +170,10 @@ class Learner:
     def cuda(self) -> None:
         self.online.cuda()
         self.target.cuda()
+        if self._all_ours and compat.CURRENT_TORCH:
+            self._graphs = Graphs(
+                self._gradient, [*self.online.parameters(), *self.target.parameters()]
+            )
 
     def start_from(self, saved: checkpoints.Checkpoint) -> None:
         """Take over a saved policy, perhaps from another map, and nothing else."""
