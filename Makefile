@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-TORCH := torch==2.13.0
 
 .PHONY: train test test-extended lint format bench figures
 
@@ -34,12 +33,10 @@ figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from
 	cp results/reports/smax_main/curves/*.png results/reports/smax_main/aggregate.png \
 		results/reports/smax_hard/curves/*.png docs/pictures
 
-# PyPI's torch brings several GB of CUDA. Without a GPU, take the CPU build instead: from a local
-# wheel if pip knows of one, else from PyTorch's index.
-$(READY): pyproject.toml setup.py
+# PyPI's torch brings several GB of CUDA. Without a GPU, try PyTorch's own CPU build first.
+$(READY): pyproject.toml setup.py .python-version
 	$(PYTHON) -m venv $(VENV)
-	nvidia-smi -L >/dev/null 2>&1 \
-		|| $(BIN)/pip install -q --no-deps --no-index $(TORCH) 2>/dev/null \
-		|| $(BIN)/pip install -q --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH)
-	$(BIN)/pip install -q $(TORCH) -e '.[smax,study,tensorboard,mpe,dev]'
+	-nvidia-smi -L >/dev/null 2>&1 \
+		|| $(BIN)/pip install -q --no-deps --index-url https://download.pytorch.org/whl/cpu torch
+	$(BIN)/pip install -q -e '.[smax,study,tensorboard,dev]'
 	touch $@

@@ -100,6 +100,12 @@ edits:
     if_found: true
 
   - file: src/main.py
+    reason: From Python 3.14, sacred can be imported only after our package.
+    before: from sacred import Experiment, SETTINGS
+    add: import unsr_plugin
+    if_found: true
+
+  - file: src/main.py
     reason: PyYAML 6 needs a loader. Ours also reads 1e-3 as a number.
     replace: config_dict = yaml.load(f)
     add: config_dict = unsr.read_yaml(f.name)

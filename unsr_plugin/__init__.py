@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+import pkgutil
+from importlib import import_module, util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from unsr_plugin.learning.policy import load_policy as load_policy
 
 __version__ = "0.2.0"
+
+# Python 3.14 dropped this, and sacred 0.8.7 cannot be imported without it.
+vars(pkgutil).setdefault("find_loader", util.find_spec)
 
 # Imported on first use, so that the command line starts without torch.
 _PUBLIC = {

@@ -6,6 +6,7 @@ from tests.support.processes import Job
 
 def test_sacred_starts_in_a_checkout_as_a_host_starts_it(tmp_path):
     (tmp_path / "main.py").write_text(
+        "import unsr_plugin\n"
         "from sacred import Experiment\n"
         "print(Experiment('pymarl').get_experiment_info()['repositories'])\n"
     )
