@@ -30,8 +30,10 @@ bench: $(READY)  ## Peers come from PYMARL2_PATH and PYMARL3_PATH; ONLY names so
 figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from the committed curves
 	for curves in docs/curves/*.csv; do \
 		$(BIN)/unsr report $$curves --out results/reports/$$(basename $$curves .csv) || exit; done
-	cp results/reports/smax_main/curves/*.png results/reports/smax_main/aggregate.png \
-		results/reports/smax_hard/curves/*.png docs/pictures
+	$(BIN)/unsr report docs/curves/smax_main.csv docs/curves/smax_hard.csv --out results/reports/five_maps
+	$(BIN)/unsr report docs/curves/smax_main.csv docs/curves/smax_ablations.csv --out results/reports/family
+	cp results/reports/five_maps/curves/*.png results/reports/five_maps/aggregate.png docs/pictures
+	cp results/reports/family/curves/smacv2_5_units.png docs/pictures/ablations.png
 
 # PyPI's torch brings several GB of CUDA. Without a GPU, try PyTorch's own CPU build first.
 $(READY): pyproject.toml setup.py .python-version
