@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import multiprocessing
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,7 @@ from unsr_plugin.hosts.replay import HostReplay
 from unsr_plugin.learning.checkpoints import Checkpoint
 from unsr_plugin.running.keeper import Keeper
 from unsr_plugin.running.supervisor import Supervisor, supervised, unique_token
-from unsr_plugin.running.workers import seed_everything
+from unsr_plugin.running.workers import fork_by_default, seed_everything
 from unsr_plugin.settings import Settings
 from unsr_plugin.tracking import provenance
 from unsr_plugin.tracking.recorder import Recorder
@@ -138,9 +137,7 @@ def make_runner(runner_class: Callable[..., Any], args: Any, logger: Any) -> Any
     layout = run.plan.facts.layout if run.plan.facts else None
     watched = partial(run.supervisor.workers.make_env, factory, layout)
     import_module("envs").REGISTRY[WATCHED_ENV] = watched
-    if not multiprocessing.get_start_method(allow_none=True):
-        # With Python 3.14's default, each worker would import the host and torch anew.
-        multiprocessing.set_start_method("fork")
+    fork_by_default()
     # With `evaluate`, PyMARL3's runners sleep for a second at every step.
     runner = runner_class(args=_Overridden(args, env=WATCHED_ENV, evaluate=False), logger=logger)
     if args.checkpoint_path and (args.evaluate or args.save_replay):

@@ -26,6 +26,7 @@ from unsr_plugin.layout import EntityLayout
 from unsr_plugin.learning.controller import Controller
 from unsr_plugin.learning.learner import Learner
 from unsr_plugin.models import mixers
+from unsr_plugin.running.workers import fork_by_default
 from unsr_plugin.settings import AgentSettings
 
 ZOO = "pymarlzooplus."
@@ -149,6 +150,7 @@ def register() -> None:
     modules[1].REGISTRY["unsr_learner"] = partial(learner, package=package)
     for name, factory in envs(adapters.zoo_env if package else adapters.hosted_env).items():
         modules[2].REGISTRY.setdefault(name, factory)
+    fork_by_default()
 
 
 def config_path(name: str) -> str:

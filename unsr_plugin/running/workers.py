@@ -93,6 +93,15 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def fork_by_default() -> None:
+    """From Python 3.14, each of a host's workers would otherwise import its main.py anew.
+
+    That is slow, and fails where main.py imports sacred before our package.
+    """
+    if sys.version_info >= (3, 14) and not multiprocessing.get_start_method(allow_none=True):
+        multiprocessing.set_start_method("fork")
+
+
 def in_child(work: Callable[[], T]) -> T:
     """Look at an env in a child process.
 
