@@ -195,13 +195,15 @@ def test_the_shipped_studies_are_valid_and_fair(host):
 
 def test_the_smax_studies_share_one_schedule_and_leave_unsr_plus_as_shipped():
     schedules = set()
-    for name in ("main", "ablations", "hard", "held_out"):
+    for name in ("main", "ablations", "hard", "held_out", "transfer"):
         for entry in read_study(ROOT / f"studies/smax_{name}.yaml").entries():
             config = resolve(entry.config, "smax", entry.updates)
             keys = ("epsilon_anneal_time", "minibatches", "target_update_interval", "lr")
             schedules.add(tuple(config[key] for key in keys))
             shipped = configs.algorithm(entry.config)
             changed = {key for key in shipped if config[key] != shipped[key]}
+            if name == "transfer":
+                changed.discard("init_from")
             if entry.config == "unsr_plus":
                 assert changed == {"epsilon_anneal_time"}
             else:
