@@ -33,7 +33,9 @@ figures: $(READY)  ## Redraw docs/results.md's reports, in results/reports, from
 	$(BIN)/unsr report docs/curves/smax_main.csv docs/curves/smax_hard.csv --out results/reports/five_maps
 	$(BIN)/unsr report docs/curves/smax_main.csv docs/curves/smax_ablations.csv --out results/reports/family
 	cp results/reports/five_maps/curves/*.png results/reports/five_maps/aggregate.png docs/pictures
-	cp results/reports/family/curves/smacv2_5_units.png docs/pictures/ablations.png
+	cp results/reports/smax_transfer/curves/10m_vs_11m.png docs/pictures
+	for map in 2s3z smacv2_5_units; do \
+		cp results/reports/family/curves/$$map.png docs/pictures/ablations_$$map.png || exit; done
 
 # PyPI's torch brings several GB of CUDA. Without a GPU, try PyTorch's own CPU build first.
 $(READY): pyproject.toml setup.py .python-version
