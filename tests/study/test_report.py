@@ -154,11 +154,15 @@ def test_namesakes_that_differ_are_kept_apart_and_labelled(lab):
     lab.add([1], lr=0.2, seed=3)
     lab.add([1], "b", facts={"game_build": "v1"})
     lab.add([1], "b", facts={"game_build": "v2", "code_digest": "c2"})
+    lab.add([1], "c", init_from="")
+    lab.add([1], "c", init_from="policy")
     assert {label: len(runs) for label, runs in lab.collect().tasks["sc2", "3m"].items()} == {
         "a (lr=0.1)": 2,
         "a (lr=0.2)": 1,
         "b (code=c1, env version=v1)": 1,
         "b (code=c2, env version=v2)": 1,
+        'c (init_from="")': 1,
+        "c (init_from=policy)": 1,
     }
 
 

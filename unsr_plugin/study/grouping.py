@@ -124,7 +124,8 @@ def _labels(namesakes: list[Run], notes: list[str]) -> list[str]:
     if by_map:
         notes.append(f"{name} differs from map to map in: {', '.join(sorted(by_map))}.")
     marks = [
-        ", ".join(f"{key}={run.settings.get(key)}" for key in sorted(keys)) for run in namesakes
+        ", ".join(f"{key}=" + (str(run.settings.get(key)) or '""') for key in sorted(keys))
+        for run in namesakes
     ]
     return [f"{name} ({mark})" if mark else name for mark in marks]
 
