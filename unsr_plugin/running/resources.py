@@ -12,10 +12,9 @@ from typing import Any, Mapping
 import numpy as np
 import psutil
 import torch
+from rich import filesize
 
 from unsr_plugin.errors import UnsrError
-
-GIB = 2**30
 
 
 def replay_bytes(info: Mapping[str, Any], episodes: int, host: bool) -> int:
@@ -46,11 +45,11 @@ def memory_limit(
 
 def check_replay(size: int, episodes: int) -> str:
     free = memory_limit() - psutil.Process().memory_info().rss
-    summary = f"The replay of {episodes} episodes takes up to {size / GIB:.2f} GiB"
+    summary = f"The replay of {episodes} episodes takes up to {filesize.decimal(size)}"
     if size > free:
         raise UnsrError(
-            f"{summary}, but this job has {free / GIB:.2f} GiB left: lower buffer_size to under "
-            f"{max(0, int(episodes * 0.8 * free / size))}, or ask for more memory."
+            f"{summary}, but this job has {filesize.decimal(free)} left: lower buffer_size to "
+            f"under {max(0, int(episodes * 0.8 * free / size))}, or ask for more memory."
         )
     return f"{summary}."
 

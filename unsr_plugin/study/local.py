@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import torch
+from rich import filesize
 
 from unsr_plugin.errors import UnsrError
 from unsr_plugin.running import resources
@@ -35,8 +36,8 @@ class LocalRuns:
         needed = sum(sorted(job.replay_bytes for job in jobs)[-workers:])
         if needed > resources.memory_limit():
             raise UnsrError(
-                f"The replays of {workers} runs at once take up to {needed / resources.GIB:.1f} "
-                "GiB, more than this machine has: lower --workers or buffer_size."
+                f"The replays of {workers} runs at once take up to {filesize.decimal(needed)}, "
+                "more than this machine has: lower --workers or buffer_size."
             )
         self._free: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
         for share in shares(workers, joblib.cpu_count(), _gpus()):

@@ -17,7 +17,6 @@ import psutil
 import submitit
 
 from unsr_plugin.errors import UnsrError
-from unsr_plugin.running.resources import GIB
 from unsr_plugin.study.job import Attempt, Job
 from unsr_plugin.study.spec import Needs, Slurm
 
@@ -54,7 +53,7 @@ class Task:
 def needs_of(job: Job, slurm: Slurm) -> Needs:
     envs = job.config["batch_size_run"]
     games = envs if job.config["env"].startswith("sc2") else 0
-    memory = math.ceil(job.replay_bytes / GIB + BASE_GB + GB_PER_GAME * games)
+    memory = math.ceil(job.replay_bytes / 2**30 + BASE_GB + GB_PER_GAME * games)
     needs = {"minutes": MINUTES, "memory_gb": memory, "gpus": 0, "cpus": envs + 1}
     for given in (slurm, slurm.for_map.get(job.config["env_args"]["map_name"], Needs())):
         needs.update(given.model_dump(include=set(needs), exclude_none=True))
